@@ -1,1 +1,64 @@
-fn main() {}
+//! The `sievedb` command. It uses the library's public API alone.
+#![allow(dead_code)]
+
+mod args;
+mod commands;
+mod escape;
+mod json;
+mod output;
+mod progress;
+mod units;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use commands::{Outcome, completions};
+use output::BAD;
+
+/// Load, inspect and benchmark sievedb stores.
+#[derive(Parser)]
+#[command(
+    name = "sievedb",
+    version,
+    after_help = "\
+Examples:
+  sievedb bench                              see what the filters save
+  sievedb load db people.csv --key email     make a store from a file
+  sievedb explain db ada@example.org         follow one lookup
+  sievedb report db -o report.html           draw the whole tree
+
+Exit status: 0 for success, 1 for \"absent\" or \"damage found\", 2 for any other error."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+fn run(command: Command) -> anyhow::Result<Outcome> {
+    match command {
+        Command::Completions(args) => completions::run(&args, Cli::command()),
+    }
+}
+
+fn main() -> ExitCode {
+    let error = match run(Cli::parse().command) {
+        Ok(Outcome::Done) => return ExitCode::SUCCESS,
+        Ok(Outcome::Absent | Outcome::Damaged) => return ExitCode::from(1),
+        Err(error) => error,
+    };
+    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let message = escape::message(&format!("{error:#}"));
+    // With standard error gone too, there is nobody left to tell.
+    let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {message}");
+    let damaged = matches!(error.downcast_ref(), Some(sievedb::Error::Corrupt { .. }));
+    ExitCode::from(if damaged { 1 } else { 2 })
+}

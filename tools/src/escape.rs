@@ -1,0 +1,107 @@
+//! Turns stored bytes into text that cannot move a cursor, break a line or reorder a page.
+
+use std::io::Write;
+
+/// The most characters that [`shorten`] leaves.
+const BRIEF_LEN: usize = 48;
+
+/// Whether a terminal or a browser would act on `c` instead of showing it.
+pub fn is_hazard(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Whether `bytes` are all printable ASCII other than the backslash and `special`.
+#[inline]
+pub fn is_plain(bytes: &[u8], special: u8) -> bool {
+    // No early exit within a group, so that it compiles to vector instructions.
+    let plain = |group: &[u8]| {
+        let odd = |b: u8| (b.wrapping_sub(b' ') > b'~' - b' ') | (b == b'\\') | (b == special);
+        group.iter().fold(0, |any, &b| any | u8::from(odd(b))) == 0
+    };
+    match bytes.last_chunk::<16>() {
+        Some(last) => plain(last) && bytes.as_chunks::<16>().0.iter().all(|group| plain(group)),
+        None => plain(bytes),
+    }
+}
+
+/// Appends `bytes` as text. Backslashes, hazards and bytes that are not UTF-8 are escaped,
+/// so different bytes never look alike.
+pub fn push_text(line: &mut Vec<u8>, bytes: &[u8]) {
+    if is_plain(bytes, b'\\') {
+        return line.extend_from_slice(bytes);
+    }
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            match c {
+                '\\' | '\0'..' ' | '\x7f' => line.extend((c as u8).escape_ascii()),
+                _ if is_hazard(c) => write!(line, "{}", c.escape_unicode()).expect("in memory"),
+                _ => line.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
+        }
+        for byte in chunk.invalid() {
+            line.extend(byte.escape_ascii());
+        }
+    }
+}
+
+/// Appends `bytes` in hexadecimal.
+pub fn push_hex(line: &mut Vec<u8>, bytes: &[u8]) {
+    let start = line.len();
+    line.resize(start + 2 * bytes.len(), 0);
+    const_hex::encode_to_slice(bytes, &mut line[start..]).expect("there are two digits a byte");
+}
+
+/// `bytes` as [`push_text`] writes them.
+pub fn text(bytes: impl AsRef<[u8]>) -> String {
+    let mut line = Vec::new();
+    push_text(&mut line, bytes.as_ref());
+    String::from_utf8(line).expect("escaped text is UTF-8")
+}
+
+/// Like [`text`], but short enough for a message.
+pub fn brief(bytes: impl AsRef<[u8]>) -> String {
+    shorten(text(bytes))
+}
+
+/// Cuts out the middle of a long text, since keys often differ only at their ends.
+pub fn shorten(text: String) -> String {
+    let len = text.chars().count();
+    if len <= BRIEF_LEN {
+        return text;
+    }
+    let (head, tail) =
+        (text.chars().take(BRIEF_LEN / 2 - 1), text.chars().skip(len - BRIEF_LEN / 2));
+    head.chain(['…']).chain(tail).collect()
+}
+
+/// A message or a path with only its hazards escaped.
+pub fn message(message: &(impl ToString + ?Sized)) -> String {
+    let escape = |c: char| if is_hazard(c) { text(c.to_string()) } else { c.to_string() };
+    message.to_string().chars().map(escape).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_what_a_terminal_would_obey() {
+        assert_eq!(text("café 'a' \"b\" <i>"), "café 'a' \"b\" <i>");
+        assert_eq!(text(b"\x1b[2J\t\n\\\x7f\xff"), r"\x1b[2J\t\n\\\x7f\xff");
+        assert_eq!(text("\u{9b}\u{202e}"), r"\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn finds_an_odd_byte_at_any_position() {
+        for len in 1..50 {
+            assert!(is_plain(&vec![b'a'; len], b'"'));
+            for (at, odd) in (0..len).flat_map(|at| b"\x1f\x7f\x80\\\"".map(|odd| (at, odd))) {
+                let mut bytes = vec![b'a'; len];
+                bytes[at] = odd;
+                assert!(!is_plain(&bytes, b'"'), "{bytes:?}");
+            }
+        }
+    }
+}
