@@ -34,6 +34,15 @@ pub enum Error {
         /// The check that failed.
         what: &'static str,
     },
+    /// Bytes given as a filter or a sketch are damaged, or are something else.
+    #[error("not a valid {what}: {why}")]
+    #[non_exhaustive]
+    Malformed {
+        /// What the bytes should have been, such as "Parquet filter".
+        what: &'static str,
+        /// The check that failed.
+        why: String,
+    },
     /// The store is already open for writing, in this process or another.
     #[error("{} is locked: it is already open for writing", path.display())]
     #[non_exhaustive]

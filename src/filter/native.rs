@@ -1,0 +1,58 @@
+//! Our own filter format: these contents, in an [`Envelope`].
+//!
+//! ```text
+//! 0      1               2        6      10
+//! ┌──────┬───────────────┬────────┬──────┬───────┐
+//! │ kind │ spark_version │ probes │ seed │ cells │
+//! └──────┴───────────────┴────────┴──────┴───────┘
+//! ```
+//!
+//! Numbers, and the words that hold the cells, are little-endian. `spark_version` is 0 unless the
+//! filter is classic.
+
+use byteorder::{ByteOrder, LE};
+
+use super::shape::{Kind, Shape};
+use crate::envelope::Envelope;
+use crate::error::{Error, Result};
+
+const HEADER_LEN: usize = 10;
+/// A kind is stored as its place here.
+const KINDS: [Kind; 4] = [Kind::SplitBlock, Kind::Classic, Kind::SparkSql, Kind::Counting];
+const ENVELOPE: Envelope = Envelope {
+    magic: *b"SVBF",
+    what: "sievedb filter",
+    max_len: HEADER_LEN + (Shape::MAX_BITS / 8) as usize,
+};
+
+/// Serialises a filter, whose cells `write_cells` puts in the slice that it is given.
+pub(super) fn encode(shape: Shape, write_cells: impl FnOnce(&mut [u8])) -> Vec<u8> {
+    let mut contents = vec![0; HEADER_LEN + (shape.bits() / 8) as usize];
+    contents[0] =
+        KINDS.iter().position(|&kind| kind == shape.kind()).expect("all are listed") as u8;
+    contents[1] = shape.spark_version().unwrap_or(0) as u8;
+    LE::write_u32_into(&[shape.probes(), shape.seed()], &mut contents[2..HEADER_LEN]);
+    write_cells(&mut contents[HEADER_LEN..]);
+    ENVELOPE.seal(&contents)
+}
+
+/// Checks `bytes`, and hands `build` a shape and exactly as many bytes of cells as it needs.
+pub(super) fn decode<F>(bytes: &[u8], build: fn(Shape, &[u8]) -> Result<F>) -> Result<F> {
+    let malformed = |why: String| Error::Malformed { what: ENVELOPE.what, why };
+    let contents = ENVELOPE.open(bytes)?;
+    let (header, cells) = contents
+        .split_at_checked(HEADER_LEN)
+        .ok_or_else(|| malformed("it has no header".into()))?;
+    let kind = KINDS
+        .get(usize::from(header[0]))
+        .ok_or_else(|| malformed(format!("its kind, {}, is unknown", header[0])))?;
+    let bits = cells.len() as u64 * 8;
+    let shape = Shape::new(*kind, bits, LE::read_u32(&header[2..]))
+        .map_err(|error| malformed(error.to_string()))?
+        .with_seed(LE::read_u32(&header[6..]));
+    let shape = if header[1] == 2 { shape.with_spark_v2() } else { shape };
+    if shape.bits() != bits || shape.spark_version().unwrap_or(0) != u32::from(header[1]) {
+        return Err(malformed(format!("its header and size do not fit a {kind} filter")));
+    }
+    build(shape, cells).map_err(|error| malformed(error.to_string()))
+}
