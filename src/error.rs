@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::codec::FORMAT_VERSION;
+
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -132,6 +134,14 @@ impl Error {
         Self::Corrupt { path: path.into(), offset, what }
     }
 
+    pub(crate) fn check_version(path: &Path, found: u32) -> Result<()> {
+        if found == FORMAT_VERSION {
+            return Ok(());
+        }
+        Err(Self::UnsupportedVersion { path: path.into(), found, supported: FORMAT_VERSION })
+    }
+
+    #[inline]
     pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {
         if size > limit { Err(Self::TooLarge { what, size, limit }) } else { Ok(()) }
     }

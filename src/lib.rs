@@ -1,12 +1,64 @@
-//! An embedded key-value store.
+//! An embedded key-value store: an LSM tree whose tables carry filters, so that a lookup
+//! hardly ever reads a block in vain. Start at [`Db`].
 #![warn(missing_docs)]
 
-mod envelope;
-mod error;
-pub mod filter;
-mod fs;
-mod hash;
-mod prefetch;
-pub mod sketch;
+// Each group imports only from the groups before it.
 
-pub use error::{Error, Result};
+// Vocabulary.
+mod clock;
+mod codec;
+mod cursor;
+mod entry;
+mod error;
+mod hash;
+mod keys;
+mod options;
+mod prefetch;
+
+// Parts.
+mod cache;
+mod counters;
+mod envelope;
+pub mod filter;
+mod frame;
+mod fs;
+mod key_index;
+mod memory;
+mod range_deletes;
+mod record;
+mod signal;
+pub mod sketch;
+mod storage;
+
+// Containers.
+mod memtable;
+mod table;
+mod wal;
+
+// The tree.
+mod compaction;
+mod manifest;
+mod tree;
+
+// The running store, and the handles on it.
+mod api;
+mod engine;
+
+pub use bytes::Bytes;
+
+pub use crate::api::{
+    Batch, Builder, Cursor, Db, Iter, Keyspace, KeyspaceStats, RunStats, Snapshot, Stats,
+    Transaction,
+};
+pub use crate::entry::{MAX_KEY_LEN, MAX_VALUE_LEN};
+pub use crate::error::{Error, Result};
+pub use crate::keys::KeyRange;
+pub use crate::options::{Compression, Durability, KeyspaceOptions};
+pub use crate::record::MAX_BATCH_LEN;
+
+/// What tests need to take control of a store. It is not a stable interface.
+#[cfg(feature = "testing")]
+pub mod testing {
+    pub use crate::fs::{File, Fs, Lock, RealFs};
+    pub use crate::options::Tuning;
+}

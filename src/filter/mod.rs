@@ -29,10 +29,13 @@ mod interface;
 mod murmur;
 mod native;
 mod parquet;
+pub(crate) mod plan;
 pub(crate) mod rate;
 mod shape;
+pub(crate) mod solved;
 mod spark;
 mod split_block;
+pub(crate) mod word;
 
 pub use any::{AnyFilter, Format};
 pub use classic::Classic;

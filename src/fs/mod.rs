@@ -1,13 +1,17 @@
 //! The only way to the disk. Tests put a simulated one behind these traits.
 
+mod dir;
 mod real;
+mod window;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io;
 use std::path::Path;
 
+pub(crate) use dir::{Dir, Listing, Name, OpenFile};
 pub use real::RealFs;
+pub(crate) use window::Window;
 
 /// A file system.
 ///

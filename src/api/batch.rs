@@ -1,0 +1,118 @@
+//! Writes that are committed together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Keyspace;
+use super::store::Store;
+use crate::engine::Space;
+use crate::entry::Entry;
+use crate::error::Result;
+use crate::keys::KeyRange;
+use crate::options::Durability;
+use crate::range_deletes::RangeTombstone;
+use crate::record::Record;
+
+/// Writes to any of a store's keyspaces that take effect all at once, in order, or not at all.
+///
+/// A write that is too large, or is to another store, makes the commit fail.
+///
+/// ```
+/// # let db = sievedb::Db::temporary()?;
+/// let users = db.keyspace("users")?;
+/// let mut batch = db.batch();
+/// batch.insert(&users, "bo", "1990");
+/// batch.remove(&db, "stale");
+/// batch.commit()?;
+/// # Ok::<(), sievedb::Error>(())
+/// ```
+#[must_use = "a batch does nothing until it is committed"]
+pub struct Batch {
+    pub(super) record: Record,
+    /// Sorted by id.
+    spaces: Vec<Arc<Space>>,
+    /// The first write that was refused.
+    pub(super) status: Result<()>,
+    pub(super) store: Arc<Store>,
+}
+
+impl Batch {
+    pub(super) fn new(store: &Arc<Store>) -> Self {
+        Self { record: Record::default(), spaces: Vec::new(), status: Ok(()), store: store.clone() }
+    }
+
+    /// Sets the value of `key`.
+    pub fn insert(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        self.push(keyspace, Entry::value(key.as_ref(), value.as_ref()));
+    }
+
+    /// Sets the value of `key` until `ttl` has passed, counted from this call.
+    pub fn insert_with_ttl(
+        &mut self,
+        keyspace: &Keyspace,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) {
+        let expires = self.store.engine.catalog.timeline.clock.after(ttl);
+        self.push(keyspace, Entry { expires, ..Entry::value(key.as_ref(), value.as_ref()) });
+    }
+
+    /// Removes `key`.
+    pub fn remove(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) {
+        self.push(keyspace, Entry::tombstone(key.as_ref()));
+    }
+
+    /// Removes every key in `range`, those that this batch has set so far included.
+    pub fn remove_range(&mut self, keyspace: &Keyspace, range: impl KeyRange) {
+        if let Some(tombstone) = RangeTombstone::over(&range) {
+            self.push(keyspace, tombstone.entry());
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, Keyspace { space, store }: &Keyspace, entry: Entry) {
+        if self.status.is_ok() {
+            self.status =
+                self.store.check_same(store).and_then(|()| self.record.push(space.id, entry));
+        }
+        if let Err(place) = self.spaces.binary_search_by_key(&space.id, |space| space.id) {
+            self.spaces.insert(place, space.clone());
+        }
+    }
+
+    /// How many writes it holds.
+    pub fn len(&self) -> usize {
+        self.record.writes
+    }
+
+    /// Whether it holds no writes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes that count towards [`MAX_BATCH_LEN`](crate::MAX_BATCH_LEN).
+    pub fn size(&self) -> usize {
+        self.record.size
+    }
+
+    /// Commits with the store's durability.
+    pub fn commit(self) -> Result<()> {
+        let durability = self.store.durability;
+        self.commit_with(durability)
+    }
+
+    /// Commits with the given durability. `Synced` makes all earlier writes durable too.
+    pub fn commit_with(self, durability: Durability) -> Result<()> {
+        self.commit_if(durability, || Ok(()))
+    }
+
+    pub(super) fn commit_if(
+        mut self,
+        durability: Durability,
+        validate: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.status?;
+        self.store.engine.commit(&mut self.record, &self.spaces, durability, validate)
+    }
+}

@@ -1,0 +1,128 @@
+//! Choosing how a store is opened.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tempfile::TempDir;
+
+use super::store::Store;
+use super::{Db, Keyspace};
+use crate::engine::{Config, Engine};
+use crate::error::{Error, Result};
+use crate::manifest::DEFAULT_NAME;
+use crate::memory::MIN_BUDGET;
+use crate::options::{Compression, Durability, KeyspaceOptions, Tuning};
+
+/// Opens a store with settings other than the defaults.
+///
+/// Filter and compression settings are stored: given here, they replace the default
+/// keyspace's, which every keyspace follows unless it has its own.
+///
+/// ```
+/// use sievedb::{Db, Durability};
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let path = dir.path();
+///
+/// let db = Db::builder(path).memory_budget(64 << 20).durability(Durability::Buffered).open()?;
+/// # Ok::<(), sievedb::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a builder does nothing until it is opened"]
+pub struct Builder {
+    config: Config,
+    durability: Durability,
+    options: KeyspaceOptions,
+}
+
+impl Builder {
+    pub(super) fn new(path: &Path) -> Self {
+        let config = Config {
+            path: path.into(),
+            create: true,
+            read_only: false,
+            memory_budget: 256 << 20,
+            clock: Arc::new(SystemTime::now),
+            tuning: Tuning::default(),
+        };
+        Self { config, durability: Durability::default(), options: KeyspaceOptions::default() }
+    }
+
+    /// The bytes that memtables, the cache, filters and indexes may take together: at least
+    /// 1 MiB, and 256 MiB by default. Memory is taken only as it is needed.
+    ///
+    /// It leaves out what callers hold (values, and what open iterators keep alive) and
+    /// three times the largest batch in flight.
+    pub fn memory_budget(mut self, bytes: usize) -> Self {
+        self.config.memory_budget = bytes;
+        self
+    }
+
+    /// What a write has survived by the time it returns. The default is [`Durability::Synced`].
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// See [`KeyspaceOptions::filter_bits_per_key`].
+    pub fn filter_bits_per_key(self, bits: f64) -> Self {
+        Self { options: self.options.filter_bits_per_key(bits), ..self }
+    }
+
+    /// See [`KeyspaceOptions::compression`].
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { options: self.options.compression(compression), ..self }
+    }
+
+    /// See [`KeyspaceOptions::prefix_filter`].
+    pub fn prefix_filter(self, len: usize) -> Self {
+        Self { options: self.options.prefix_filter(len), ..self }
+    }
+
+    /// Whether to make a store where there is none. The default is to do so.
+    pub fn create(mut self, create: bool) -> Self {
+        self.config.create = create;
+        self
+    }
+
+    /// Opens the store as it is at this moment, and changes no file.
+    ///
+    /// This works beside a writer in another process, which puts off deleting old files
+    /// for as long as the store stays open here.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.config.read_only = read_only;
+        self
+    }
+
+    /// The clock that expiry goes by, in place of the system's. While the store is open,
+    /// it treats a clock that runs backwards as standing still.
+    pub fn clock(mut self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.config.clock = Arc::new(clock);
+        self
+    }
+
+    /// Replaces the disk and the sizes, for a test.
+    #[cfg(feature = "testing")]
+    pub fn tuning(mut self, tuning: Tuning) -> Self {
+        self.config.tuning = tuning;
+        self
+    }
+
+    /// Opens the store, and recovers it if it was not closed.
+    pub fn open(self) -> Result<Db> {
+        self.open_owning(None)
+    }
+
+    pub(super) fn open_owning(self, _temporary: Option<TempDir>) -> Result<Db> {
+        let Self { config, durability, options } = self;
+        options.check()?;
+        if config.memory_budget < MIN_BUDGET {
+            let message = format!(
+                "the memory budget must be at least {MIN_BUDGET} bytes, not {}",
+                config.memory_budget
+            );
+            return Err(Error::InvalidArgument(message));
+        }
+        let store = Arc::new(Store { engine: Engine::open(config)?, durability, _temporary });
+        Ok(Db(Keyspace { space: store.engine.keyspace(DEFAULT_NAME, options)?, store }))
+    }
+}

@@ -1,0 +1,201 @@
+//! The store as a whole.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::{Batch, Builder, Keyspace, Snapshot, Stats, Transaction};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::hash::remix;
+use crate::options::KeyspaceOptions;
+
+/// How often [`Db::transaction`] runs its closure before it gives up.
+const MAX_ATTEMPTS: u64 = 64;
+
+/// An open store. It derefs to its default [`Keyspace`], where the reads and writes are.
+///
+/// It is cheap to clone and can be shared between threads. The store closes when its last
+/// handle goes: keyspaces, snapshots, batches, transactions and iterators all count.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let path = dir.path();
+/// let db = sievedb::Db::open(path)?;
+/// db.insert("ada", "1815")?;
+/// assert_eq!(db.get("ada")?.unwrap(), "1815");
+/// db.close()?;
+/// # Ok::<(), sievedb::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Db(pub(super) Keyspace);
+
+impl Deref for Db {
+    type Target = Keyspace;
+
+    fn deref(&self) -> &Keyspace {
+        &self.0
+    }
+}
+
+impl Db {
+    /// Opens the store in the directory `path`, and creates it if need be.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder(path).open()
+    }
+
+    /// For opening with other settings.
+    pub fn builder(path: impl AsRef<Path>) -> Builder {
+        Builder::new(path.as_ref())
+    }
+
+    /// Makes a store in the system's temporary directory, which is deleted with its last handle.
+    pub fn temporary() -> Result<Self> {
+        let dir = TempDir::with_prefix("sievedb-")
+            .map_err(|error| Error::io("create a store in", &std::env::temp_dir(), error))?;
+        Self::builder(dir.path()).open_owning(Some(dir))
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.store.engine
+    }
+
+    /// The keyspace of this name, of at most 255 bytes. It is created if need be.
+    pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
+        self.keyspace_with(name, KeyspaceOptions::new())
+    }
+
+    /// [`keyspace`](Self::keyspace), with settings of its own, which are stored with it.
+    pub fn keyspace_with(&self, name: &str, options: KeyspaceOptions) -> Result<Keyspace> {
+        Ok(Keyspace { space: self.engine().keyspace(name, options)?, store: self.store.clone() })
+    }
+
+    /// The names of all keyspaces, "default" first and then in order of creation.
+    pub fn keyspace_names(&self) -> Result<Vec<String>> {
+        let catalog = &self.engine().catalog;
+        catalog.health.check_open()?;
+        Ok(catalog.state().keyspaces.values().map(|listed| listed.space.name.clone()).collect())
+    }
+
+    /// Removes every key of a keyspace, at constant cost. Older snapshots still see them.
+    pub fn clear_keyspace(&self, name: &str) -> Result<()> {
+        Keyspace { space: self.engine().existing_keyspace(name)?, store: self.store.clone() }
+            .remove_range(..)
+    }
+
+    /// Deletes a keyspace for good. Its handles then get [`Error::NoSuchKeyspace`], in snapshots too.
+    pub fn drop_keyspace(&self, name: &str) -> Result<()> {
+        self.engine().drop_keyspace(name)
+    }
+
+    /// Starts a batch of writes.
+    pub fn batch(&self) -> Batch {
+        Batch::new(&self.store)
+    }
+
+    /// Takes a snapshot of all keyspaces.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::new(&self.store)
+    }
+
+    /// Starts a transaction.
+    pub fn begin(&self) -> Transaction {
+        Transaction::new(&self.store)
+    }
+
+    /// Runs `body` in a transaction and commits it, starting over after a conflict.
+    ///
+    /// If `body` fails, nothing is written. After 64 conflicts it returns [`Error::Conflict`].
+    ///
+    /// ```
+    /// # let db = sievedb::Db::temporary()?;
+    /// db.insert("inbox/1", "hello")?;
+    /// db.transaction(|tx| {
+    ///     if let Some(mail) = tx.get(&db, "inbox/1")? {
+    ///         tx.remove(&db, "inbox/1");
+    ///         tx.insert(&db, "archive/1", mail);
+    ///     }
+    ///     Ok::<_, sievedb::Error>(())
+    /// })?;
+    /// # Ok::<(), sievedb::Error>(())
+    /// ```
+    pub fn transaction<T, E: From<Error>>(
+        &self,
+        mut body: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        for attempt in 0..MAX_ATTEMPTS {
+            let mut tx = self.begin();
+            let result = body(&mut tx)?;
+            match tx.commit() {
+                Err(Error::Conflict) => {}
+                outcome => return outcome.map(|()| result).map_err(E::from),
+            }
+            // Random pauses of up to 16 ms, so that the same writer does not lose every time.
+            if let Some(doublings) = attempt.checked_sub(2) {
+                let random = remix(
+                    self.engine().catalog.timeline.applied(),
+                    std::ptr::from_ref(&attempt).addr() as u64 + attempt,
+                );
+                std::thread::sleep(Duration::from_micros(random % (16 << doublings.min(10))));
+            }
+        }
+        Err(Error::Conflict.into())
+    }
+
+    /// Makes all earlier writes survive power loss.
+    pub fn sync(&self) -> Result<()> {
+        self.engine().sync()
+    }
+
+    /// Writes the memtables to tables.
+    pub fn flush(&self) -> Result<()> {
+        self.engine().flush()
+    }
+
+    /// Flushes, and rewrites each keyspace as one sorted run with new filters.
+    ///
+    /// Until a keyspace is done, the disk holds both its old tables and its new ones.
+    pub fn compact(&self) -> Result<()> {
+        self.engine().compact()
+    }
+
+    /// Returns when no flush or compaction is due.
+    pub fn wait_idle(&self) -> Result<()> {
+        while self.engine().step()? {}
+        Ok(())
+    }
+
+    /// Makes a consistent copy of the store in the new or empty directory `path`, while writes go on.
+    ///
+    /// On the same file system its tables are hard links, so it is quick and takes little
+    /// space, but is no protection against a failing disk. Elsewhere they are copied.
+    pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.engine().checkpoint(path.as_ref())
+    }
+
+    /// Counts of the work done since the store was opened, and the shape of its trees.
+    pub fn stats(&self) -> Stats {
+        Stats::of(&self.engine().catalog)
+    }
+
+    /// Flushes and closes the store, and reports what went wrong, which dropping it cannot.
+    /// Other handles then get [`Error::Closed`].
+    pub fn close(&self) -> Result<()> {
+        self.engine().close()
+    }
+
+    /// Does one piece of the background work that is due. Returns whether there was any.
+    #[cfg(feature = "testing")]
+    pub fn step(&self) -> Result<bool> {
+        self.engine().step()
+    }
+
+    /// Does what the background timers would: syncs the log, and reclaims dead space.
+    #[cfg(feature = "testing")]
+    pub fn tick(&self) -> Result<()> {
+        self.sync()?;
+        self.engine().reclaim().map(drop)
+    }
+}

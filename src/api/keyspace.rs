@@ -1,0 +1,208 @@
+//! Reading and writing one keyspace.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, slice};
+
+use bytes::Bytes;
+
+use super::reading::Reading;
+use super::store::Store;
+use super::{Cursor, Iter, Transaction};
+use crate::engine::Space;
+use crate::entry::Entry;
+use crate::error::{Error, Result};
+use crate::keys::{KeyRange, Span};
+use crate::range_deletes::RangeTombstone;
+use crate::record::Record;
+
+/// A sorted map from byte strings to byte strings, within a store.
+///
+/// It is cheap to clone, can be shared between threads, and keeps the store open.
+///
+/// ```
+/// # let db = sievedb::Db::temporary()?;
+/// let users = db.keyspace("users")?;
+/// users.insert("ada", "1815")?;
+/// users.insert("bo", "1990")?;
+/// assert_eq!(users.get("ada")?.unwrap(), "1815");
+/// let (last, _) = users.range("a".."c").next_back().unwrap()?;
+/// assert_eq!(last, "bo");
+/// # Ok::<(), sievedb::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Keyspace {
+    pub(crate) space: Arc<Space>,
+    pub(crate) store: Arc<Store>,
+}
+
+impl Keyspace {
+    /// The keyspace's name. That of a [`Db`](crate::Db)'s own is "default".
+    pub fn name(&self) -> &str {
+        &self.space.name
+    }
+
+    #[inline(always)]
+    pub(crate) fn reading(&self) -> Reading<'_> {
+        Reading { store: &self.store, space: &self.space, at: None, own: None }
+    }
+
+    /// The value of `key`, if it has one.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
+        self.reading().get(key.as_ref(), true)
+    }
+
+    /// Whether `key` has a value.
+    pub fn contains_key(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        Ok(self.reading().get(key.as_ref(), false)?.is_some())
+    }
+
+    /// The values of `keys`, in their order, all as of one moment.
+    ///
+    /// This is faster than a `get` for each: filters are probed in batches, and no block is read twice.
+    pub fn get_many(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
+        self.reading().get_many(keys)
+    }
+
+    /// All entries, in key order.
+    pub fn iter(&self) -> Iter {
+        self.range(..)
+    }
+
+    /// The entries whose keys are in `range`.
+    pub fn range(&self, range: impl KeyRange) -> Iter {
+        Iter::new(self.cursor_in(Span::of(&range)))
+    }
+
+    /// The entries whose keys start with `prefix`.
+    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Iter {
+        Iter::new(self.cursor_in(Span::prefix(prefix.as_ref())))
+    }
+
+    /// A cursor over all entries, as they are now.
+    pub fn cursor(&self) -> Cursor {
+        self.cursor_in(Span::ALL)
+    }
+
+    fn cursor_in(&self, span: Span) -> Cursor {
+        Cursor::new(&self.store, self.reading().origin(span))
+    }
+
+    /// Sets the value of `key`.
+    pub fn insert(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.write(Some(Entry::value(key.as_ref(), value.as_ref())))
+    }
+
+    /// Sets the value of `key` until `ttl` has passed. From then on the key is absent.
+    pub fn insert_with_ttl(
+        &self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<()> {
+        let expires = self.store.engine.catalog.timeline.clock.after(ttl);
+        self.write(Some(Entry { expires, ..Entry::value(key.as_ref(), value.as_ref()) }))
+    }
+
+    /// Removes `key`, whether or not it is there.
+    pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.write(Some(Entry::tombstone(key.as_ref())))
+    }
+
+    /// Removes every key in `range`. It costs the same however many there are.
+    pub fn remove_range(&self, range: impl KeyRange) -> Result<()> {
+        self.write(RangeTombstone::over(&range).as_ref().map(RangeTombstone::entry))
+    }
+
+    fn write(&self, entry: Option<Entry>) -> Result<()> {
+        let mut record = Record::default();
+        entry.map_or(Ok(()), |entry| record.push(self.space.id, entry))?;
+        self.store.engine.commit(
+            &mut record,
+            slice::from_ref(&self.space),
+            self.store.durability,
+            || Ok(()),
+        )
+    }
+
+    /// Atomically replaces the value of `key` with what `change` makes of it, and returns the result.
+    ///
+    /// `None` stands for absence, both ways. If another write to the key comes in between,
+    /// `change` runs again. The new value does not expire.
+    ///
+    /// ```
+    /// # let db = sievedb::Db::temporary()?;
+    /// let bump = |old: Option<&[u8]>| Some([old.map_or(0, |count| count[0]) + 1]);
+    /// db.update("visits", bump)?;
+    /// assert_eq!(db.update("visits", bump)?.unwrap(), [2][..]);
+    /// # Ok::<(), sievedb::Error>(())
+    /// ```
+    pub fn update<V: AsRef<[u8]>>(
+        &self,
+        key: impl AsRef<[u8]>,
+        mut change: impl FnMut(Option<&[u8]>) -> Option<V>,
+    ) -> Result<Option<Bytes>> {
+        self.retry_on(key.as_ref(), |old, tx| {
+            let new = change(old).map(|value| Bytes::copy_from_slice(value.as_ref()));
+            tx.set(self, key.as_ref(), new.as_deref());
+            new
+        })
+    }
+
+    /// Atomically sets `key` to `new` if it is `expected`, and says whether it was. `None` stands for absence.
+    pub fn compare_and_swap(
+        &self,
+        key: impl AsRef<[u8]>,
+        expected: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<bool> {
+        self.retry_on(key.as_ref(), |old, tx| {
+            if old == expected {
+                tx.set(self, key.as_ref(), new);
+            }
+            old == expected
+        })
+    }
+
+    /// There is no limit on retries: a conflict means that another writer got through.
+    fn retry_on<T>(
+        &self,
+        key: &[u8],
+        mut decide: impl FnMut(Option<&[u8]>, &mut Transaction) -> T,
+    ) -> Result<T> {
+        loop {
+            let mut tx = Transaction::new(&self.store);
+            let result = decide(tx.get(self, key)?.as_deref(), &mut tx);
+            match tx.commit() {
+                Err(Error::Conflict) => {}
+                outcome => return outcome.map(|()| result),
+            }
+        }
+    }
+
+    /// Loads entries straight into tables, past the log and the memtables: all of them, or none.
+    ///
+    /// Keys must be strictly ascending, or it fails with [`Error::Unsorted`]. The entries
+    /// replace earlier values, and are durable when it returns.
+    pub fn ingest<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<()> {
+        self.try_ingest(entries.into_iter().map(Ok))
+    }
+
+    /// [`ingest`](Self::ingest) from a source that can fail. If it does, nothing is stored.
+    pub fn try_ingest<K: AsRef<[u8]>, V: AsRef<[u8]>, E: From<Error>>(
+        &self,
+        entries: impl IntoIterator<Item = Result<(K, V), E>>,
+    ) -> Result<(), E> {
+        self.store.engine.ingest(&self.space, entries.into_iter())
+    }
+}
+
+impl fmt::Debug for Keyspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let store = &self.store.engine.storage().dir.path;
+        f.debug_struct("Keyspace").field("name", &self.name()).field("store", store).finish()
+    }
+}

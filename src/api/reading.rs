@@ -1,0 +1,91 @@
+//! The reads that keyspaces, snapshots and transactions all offer.
+
+use std::sync::Arc;
+
+use arc_swap::Guard;
+use bytes::Bytes;
+
+use super::store::Store;
+use crate::engine::{Moment, Space};
+use crate::entry::{Kind, MAX_KEY_LEN, NEVER, SeqNo};
+use crate::error::{Error, Result};
+use crate::keys::Span;
+use crate::table::{Found, Probe};
+use crate::tree::{Origin, OwnWrites, Tree, View};
+
+/// Who reads which keyspace, and as of when.
+pub(crate) struct Reading<'a> {
+    pub store: &'a Arc<Store>,
+    pub space: &'a Arc<Space>,
+    /// `None` for the present.
+    pub at: Option<Moment>,
+    pub own: Option<OwnWrites>,
+}
+
+impl Reading<'_> {
+    /// A tree, and the ceiling to read it at.
+    #[inline(always)]
+    pub fn tree(&self) -> Result<(Guard<Arc<Tree>>, SeqNo)> {
+        let catalog = &self.store.engine.catalog;
+        // In this order, the tree has lost nothing to compaction that the ceiling would show.
+        let tree = self.space.tree();
+        let ceiling = self.at.map_or_else(|| catalog.timeline.visible(), |at| at.ceiling);
+        catalog.health.check_open()?;
+        self.space.check_exists()?;
+        Ok((tree, ceiling))
+    }
+
+    /// For more than one key, the tree must also have every write up to the ceiling.
+    pub fn steady_tree(&self) -> Result<(Guard<Arc<Tree>>, Moment)> {
+        loop {
+            let (tree, ceiling) = self.tree()?;
+            if let Some(at) = self.at {
+                return Ok((tree, at));
+            }
+            if Arc::ptr_eq(&tree, &self.space.tree()) {
+                return Ok((
+                    tree,
+                    Moment { ceiling, now: self.store.engine.catalog.timeline.clock.now() },
+                ));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Bytes>> {
+        Error::check_size("key", key.len(), MAX_KEY_LEN)?;
+        let probe = Probe { wants_value, ..Probe::new(key) };
+        let (tree, ceiling) = self.tree()?;
+        let catalog = &self.store.engine.catalog;
+        let mut counts = catalog.storage.counters.local();
+        counts.lookups.add(1);
+        let found =
+            View { tree: &tree, ceiling, own: self.own.as_ref() }.find(&probe, &mut counts)?;
+        Ok(live_value(found, || self.at.map_or_else(|| catalog.timeline.clock.now(), |at| at.now)))
+    }
+
+    pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Option<Bytes>>> {
+        keys.iter()
+            .try_for_each(|key| Error::check_size("key", key.as_ref().len(), MAX_KEY_LEN))?;
+        let probes: Vec<_> = keys.iter().map(|key| Probe::new(key.as_ref())).collect();
+        let (tree, Moment { ceiling, now }) = self.steady_tree()?;
+        let mut counts = self.store.engine.storage().counters.local();
+        counts.lookups.add(keys.len());
+        let found =
+            View { tree: &tree, ceiling, own: self.own.as_ref() }.find_all(&probes, &mut counts)?;
+        Ok(found.into_iter().map(|found| live_value(found, || now)).collect())
+    }
+
+    pub fn origin(self, span: Span) -> Result<Origin> {
+        let (tree, Moment { ceiling, now }) = self.steady_tree()?;
+        Ok(Origin { tree: Guard::into_inner(tree), ceiling, now, own: self.own, span })
+    }
+}
+
+/// The clock is read only for a value that can expire.
+#[inline(always)]
+fn live_value(found: Option<Found>, now: impl FnOnce() -> u64) -> Option<Bytes> {
+    found
+        .filter(|it| it.kind == Kind::Value && (it.expires == NEVER || now() < it.expires))
+        .map(|it| it.value)
+}

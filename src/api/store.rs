@@ -1,0 +1,35 @@
+//! What every handle shares. The last one to go closes the store.
+
+use std::sync::Arc;
+
+use tempfile::TempDir;
+
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::options::Durability;
+
+pub(crate) struct Store {
+    pub engine: Arc<Engine>,
+    pub durability: Durability,
+    /// Deleted after the engine has closed.
+    pub _temporary: Option<TempDir>,
+}
+
+impl Store {
+    /// Refuses a handle that belongs to `other`.
+    #[inline]
+    pub fn check_same(&self, other: &Self) -> Result<()> {
+        if std::ptr::eq(self, other) {
+            Ok(())
+        } else {
+            Err(Error::WrongStore { path: other.engine.storage().dir.path.clone() })
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // Nobody is left to tell. The log has every write, and the next open recovers it.
+        let _ = self.engine.close();
+    }
+}

@@ -1,0 +1,60 @@
+//! Works out how new tables are to be built, from the tree that they will join.
+
+use std::sync::Arc;
+
+use super::Job;
+use super::bits::{self, Filtered};
+use crate::memtable::Memtable;
+use crate::options::Settings;
+use crate::table::TablePlan;
+use crate::tree::Run;
+
+/// For tables of unknown size that may well move to the last level as they are.
+pub(crate) fn for_ingest(settings: Settings, runs: &[Arc<Run>]) -> TablePlan {
+    TablePlan { settings, keyspace_keys: largest_run(runs) }
+}
+
+pub(crate) fn for_flush(settings: Settings, memtable: &Memtable, runs: &[Arc<Run>]) -> TablePlan {
+    // What overlaps nothing will move to the last level as it is, and so gets the average.
+    let overlaps = memtable.span().is_some_and(|span| runs.iter().any(|run| run.overlaps(&span)));
+    let keys = memtable.keys() as u64;
+    let shared = plan(settings, keys, 0, runs, 0);
+    if overlaps { shared } else { TablePlan { settings, ..shared } }
+}
+
+pub(crate) fn for_merge(
+    settings: Settings,
+    job: &Job,
+    runs: &[Arc<Run>],
+    next_flush: u64,
+) -> TablePlan {
+    let keys = job.inputs.iter().map(|run| run.keys());
+    let plan = plan(settings, keys.sum(), job.level, &job.apply(runs, Vec::new()), next_flush);
+    // Inputs may repeat each other's keys, so their sum is no lower bound.
+    TablePlan { keyspace_keys: largest_run(runs), ..plan }
+}
+
+fn plan(
+    settings: Settings,
+    keys: u64,
+    level: u8,
+    others: &[Arc<Run>],
+    next_flush: u64,
+) -> TablePlan {
+    let filtered = |run: &Arc<Run>| Filtered {
+        keys: run.keys() as f64,
+        bits: 8.0 * run.total(|meta| meta.filter_bytes) as f64,
+        is_joined: level > 0 && run.level == level,
+    };
+    let filtered: Vec<_> = others.iter().map(filtered).collect();
+    let filter_bits =
+        bits::for_new_tables(settings.filter_bits, keys as f64, &filtered, next_flush as f64);
+    TablePlan {
+        settings: Settings { filter_bits, ..settings },
+        keyspace_keys: largest_run(others).max(keys),
+    }
+}
+
+fn largest_run(runs: &[Arc<Run>]) -> u64 {
+    runs.iter().map(|run| run.keys()).max().unwrap_or(0)
+}

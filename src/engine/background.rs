@@ -1,0 +1,90 @@
+//! The threads that keep a store in shape. They sleep until there is work, and have no
+//! timer running in an idle store.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::Engine;
+use super::upkeep::Caller;
+use crate::error::{Error, Result};
+
+/// Leaves the other half of the promised second for the sync itself.
+const SYNC_DELAY: Duration = Duration::from_millis(500);
+/// How long after a change the store looks for dead space.
+const RECLAIM_DELAY: Duration = Duration::from_secs(10);
+/// How often to see whether read-only openers have let go of old files.
+const SWEEP_RETRY: Duration = Duration::from_secs(1);
+
+/// Does what is due, and says when to call again if no notice comes before.
+type Duty = fn(&Engine, &mut Option<Instant>) -> Result<()>;
+
+pub(super) fn start(engine: &Arc<Engine>, threads: &mut Vec<JoinHandle<()>>) -> Result<()> {
+    // Apart, so that a long compaction holds up no flush, and a flush no sync.
+    let duties: [(&str, Duty); 3] =
+        [("sievedb-sync", sync), ("sievedb-flush", flush), ("sievedb-compact", compact)];
+    for (name, duty) in duties {
+        let shared = engine.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || serve(&shared, duty));
+        threads.push(
+            thread.map_err(|error| {
+                Error::io("start a thread for", &engine.storage().dir.path, error)
+            })?,
+        );
+    }
+    Ok(())
+}
+
+fn serve(engine: &Engine, duty: Duty) {
+    let (signal, health, mut deadline) = (&engine.storage().signal, &engine.catalog.health, None);
+    loop {
+        let seen = signal.count();
+        // A failure has halted the store, and every later write reports it.
+        if health.is_closed() || health.watch(duty(engine, &mut deadline)).is_err() {
+            return;
+        }
+        signal.wait_past(seen, deadline);
+    }
+}
+
+fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= Instant::now())
+}
+
+fn sync(engine: &Engine, deadline: &mut Option<Instant>) -> Result<()> {
+    let committer = &engine.committer;
+    if committer.much_unsynced.is_raised() || has_passed(*deadline) {
+        *deadline = None;
+        // Under the writer's lock, so that a commit is either synced here or raises the flag again.
+        let paused = committer.pause();
+        committer.much_unsynced.lower();
+        committer.unsynced.lower();
+        drop(paused);
+        engine.sync()?;
+    }
+    if committer.unsynced.is_raised() {
+        deadline.get_or_insert(Instant::now() + SYNC_DELAY);
+    }
+    Ok(())
+}
+
+fn flush(engine: &Engine, deadline: &mut Option<Instant>) -> Result<()> {
+    while engine.upkeep.flush()? || engine.upkeep.sweep(Caller::Anybody)? {}
+    let is_held_up = !engine.storage().trash.lock().is_empty();
+    *deadline = is_held_up.then(|| Instant::now() + SWEEP_RETRY);
+    Ok(())
+}
+
+fn compact(engine: &Engine, deadline: &mut Option<Instant>) -> Result<()> {
+    while engine.upkeep.compact(Caller::Anybody)? {}
+    if has_passed(*deadline) {
+        engine.changed.lower();
+        *deadline =
+            engine.reclaim()?.and_then(|wait| Instant::now().checked_add(wait.max(RECLAIM_DELAY)));
+    }
+    if engine.changed.is_raised() {
+        let soon = Instant::now() + RECLAIM_DELAY;
+        *deadline = Some(deadline.map_or(soon, |deadline| deadline.min(soon)));
+    }
+    Ok(())
+}

@@ -1,0 +1,239 @@
+//! The manifest as it is in memory, and the one way to change it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{
+    AtomicBool, AtomicUsize,
+    Ordering::{Relaxed, SeqCst},
+};
+
+use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
+
+use super::{Health, Timeline};
+use crate::compaction::pick::level0_runs;
+use crate::entry::SeqNo;
+use crate::error::{Error, Result};
+use crate::manifest::{DEFAULT_KEYSPACE, KeyspaceMeta, Manifest, RunMeta};
+use crate::memtable::Memtable;
+use crate::options::{KeyspaceOptions, Settings};
+use crate::record::KeyspaceId;
+use crate::storage::{Storage, TableFile};
+use crate::table::Table;
+use crate::tree::{Run, Tree};
+use crate::wal::LogMeta;
+
+/// A keyspace, as readers and writers hold it.
+pub(crate) struct Space {
+    pub id: KeyspaceId,
+    pub name: String,
+    tree: ArcSwap<Tree>,
+    is_dropped: AtomicBool,
+}
+
+impl Space {
+    pub(super) fn new(id: KeyspaceId, name: String) -> Arc<Self> {
+        Arc::new(Self { id, name, tree: ArcSwap::default(), is_dropped: false.into() })
+    }
+
+    /// The tree is emptied when the keyspace is dropped or the store is closed, so a
+    /// reader checks for those *after* it has loaded it.
+    #[inline]
+    pub fn tree(&self) -> Guard<Arc<Tree>> {
+        self.tree.load()
+    }
+
+    #[inline]
+    pub fn check_exists(&self) -> Result<()> {
+        if self.is_dropped.load(SeqCst) {
+            Err(Error::NoSuchKeyspace { name: self.name.clone() })
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn change_tree(&self, change: impl Fn(&mut Tree)) {
+        self.tree.rcu(|old| {
+            let mut tree = Tree::clone(old);
+            change(&mut tree);
+            tree
+        });
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct State {
+    pub next_keyspace: KeyspaceId,
+    pub logs: Vec<LogMeta>,
+    pub keyspaces: BTreeMap<KeyspaceId, Listed>,
+}
+
+/// What the manifest says of a keyspace.
+#[derive(Clone)]
+pub(crate) struct Listed {
+    pub space: Arc<Space>,
+    pub options: KeyspaceOptions,
+    pub runs: Vec<Arc<Run>>,
+}
+
+impl State {
+    pub fn from_manifest(manifest: Manifest, storage: &Arc<Storage>) -> Self {
+        let run = |RunMeta { level, tables }| {
+            let files =
+                tables.into_iter().map(|meta| (TableFile::new(storage, meta.number, true), meta));
+            Run::new(level, files.map(|(file, meta)| Arc::new(Table::new(meta, file))).collect())
+        };
+        let keyspaces =
+            manifest.keyspaces.into_iter().map(|KeyspaceMeta { id, name, options, runs }| {
+                (
+                    id,
+                    Listed {
+                        space: Space::new(id, name),
+                        options,
+                        runs: runs.into_iter().filter_map(run).collect(),
+                    },
+                )
+            });
+        Self {
+            next_keyspace: manifest.next_keyspace,
+            logs: manifest.logs,
+            keyspaces: keyspaces.collect(),
+        }
+    }
+
+    pub fn to_manifest(&self, storage: &Storage, last_seq: SeqNo) -> Manifest {
+        let run = |run: &Arc<Run>| RunMeta {
+            level: run.level,
+            tables: run.tables.iter().map(|it| it.meta.clone()).collect(),
+        };
+        let keyspaces =
+            self.keyspaces.values().map(|Listed { space, options, runs }| KeyspaceMeta {
+                id: space.id,
+                name: space.name.clone(),
+                options: *options,
+                runs: runs.iter().map(run).collect(),
+            });
+        Manifest {
+            store_id: storage.store_id,
+            next_number: storage.next_number(),
+            last_seq,
+            next_keyspace: self.next_keyspace,
+            logs: self.logs.clone(),
+            keyspaces: keyspaces.collect(),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Listed> {
+        self.keyspaces.values().find(|listed| listed.space.name == name)
+    }
+
+    pub fn settings(&self, listed: &Listed) -> Settings {
+        listed.options.or(self.keyspaces[&DEFAULT_KEYSPACE].options).resolve()
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.keyspaces.values().flat_map(|listed| &listed.runs).flat_map(|run| &run.tables)
+    }
+}
+
+pub(crate) struct Catalog {
+    pub storage: Arc<Storage>,
+    pub health: Health,
+    pub timeline: Timeline,
+    state: ArcSwap<State>,
+    editing: Mutex<()>,
+    /// The most runs that any keyspace has in level 0.
+    backlog: AtomicUsize,
+}
+
+impl Catalog {
+    pub(super) fn new(
+        storage: Arc<Storage>,
+        health: Health,
+        timeline: Timeline,
+        state: State,
+    ) -> Self {
+        let catalog = Self {
+            storage,
+            health,
+            timeline,
+            state: ArcSwap::default(),
+            editing: Mutex::default(),
+            backlog: 0.into(),
+        };
+        catalog.publish(state, &[]);
+        catalog
+    }
+
+    pub fn state(&self) -> Arc<State> {
+        self.state.load_full()
+    }
+
+    #[inline]
+    pub(super) fn backlog(&self) -> usize {
+        self.backlog.load(Relaxed)
+    }
+
+    /// Makes a change durable, and then shows it to readers. The `flushed` memtables
+    /// leave their trees in the same step.
+    pub(super) fn edit<T>(
+        &self,
+        flushed: &[Arc<Memtable>],
+        change: impl FnOnce(&mut State) -> T,
+    ) -> Result<T> {
+        let _editing = self.editing.lock();
+        self.health.check_not_halted()?;
+        let mut state = State::clone(&self.state.load());
+        let result = change(&mut state);
+        self.health.watch(
+            state.to_manifest(&self.storage, self.timeline.applied()).write(&self.storage.dir),
+        )?;
+        self.publish(state, flushed);
+        Ok(result)
+    }
+
+    /// An [`edit`](Self::edit) in memory alone, for recovery, which writes the manifest at its end.
+    pub(super) fn amend(&self, flushed: &[Arc<Memtable>], change: impl FnOnce(&mut State)) {
+        let mut state = State::clone(&self.state.load());
+        change(&mut state);
+        self.publish(state, flushed);
+    }
+
+    fn publish(&self, state: State, flushed: &[Arc<Memtable>]) {
+        let (old, state) = (self.state(), Arc::new(state));
+        old.tables().for_each(|table| table.file.set_listed(false));
+        state.tables().for_each(|table| table.file.set_listed(true));
+        let is_flushed =
+            |memtable: &Arc<Memtable>| flushed.iter().any(|it| Arc::ptr_eq(it, memtable));
+        for Listed { space, runs, .. } in state.keyspaces.values() {
+            let tree = space.tree();
+            let same_runs = tree.runs.iter().map(Arc::as_ptr).eq(runs.iter().map(Arc::as_ptr));
+            if !same_runs || tree.memtables.iter().any(is_flushed) {
+                space.change_tree(|tree| {
+                    tree.runs.clone_from(runs);
+                    tree.memtables.retain(|memtable| !is_flushed(memtable));
+                });
+            }
+        }
+        let backlog = state.keyspaces.values().map(|listed| level0_runs(&listed.runs)).max();
+        self.backlog.store(backlog.unwrap_or(0), Relaxed);
+        self.state.store(state.clone());
+        for gone in old.keyspaces.values().filter(|it| !state.keyspaces.contains_key(&it.space.id))
+        {
+            gone.space.is_dropped.store(true, SeqCst);
+            gone.space.tree.store(Arc::default());
+        }
+        self.storage.signal.notify();
+    }
+
+    /// Lets go of every table and memtable of a store that has been closed.
+    pub(super) fn release(&self) {
+        let mut state = State::clone(&self.state.load());
+        for listed in state.keyspaces.values_mut() {
+            listed.runs.clear();
+            listed.space.tree.store(Arc::default());
+        }
+        self.state.store(Arc::new(state));
+        self.storage.memory.cache.set_capacity(0);
+    }
+}

@@ -1,0 +1,60 @@
+//! Makes a copy of a running store that opens on its own.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Engine, State};
+use crate::compaction::{Horizon, Rewrite, plan};
+use crate::error::{Error, Result};
+use crate::fs::{Dir, Name};
+use crate::storage::Storage;
+use crate::tree::{Run, Tree};
+
+impl Engine {
+    /// Tables are immutable and so are shared. Memtables are written out as new tables of
+    /// the copy. The manifest comes last, so a copy that was cut short does not open.
+    pub fn checkpoint(&self, path: &Path) -> Result<()> {
+        let (_busy, ours) = (self.busy.read_recursive(), self.storage());
+        let target = Dir::new(ours.dir.fs.clone(), path)?;
+
+        let paused = self.committer.pause();
+        let (mut state, ceiling) =
+            (State::clone(&self.catalog.state()), self.catalog.timeline.visible());
+        let trees: Vec<Arc<Tree>> =
+            state.keyspaces.values().map(|it| it.space.tree().clone()).collect();
+        self.catalog.health.check_open()?;
+        drop(paused);
+
+        if target.list()?.is_some_and(|listing| listing.has_others || !listing.ours.is_empty()) {
+            return Err(Error::InvalidArgument(format!("{} is not empty", path.display())));
+        }
+        target.establish()?;
+        let theirs = Storage::new(
+            target,
+            ours.store_id,
+            ours.next_number(),
+            ours.memory.clone(),
+            ours.tuning.clone(),
+        );
+        let settings: Vec<_> =
+            state.keyspaces.values().map(|listed| state.settings(listed)).collect();
+        for ((listed, tree), settings) in state.keyspaces.values_mut().zip(&trees).zip(settings) {
+            tree.tables().try_for_each(|table| ours.dir.share(table.file.name(), &theirs.dir))?;
+            let tables = Rewrite {
+                storage: &theirs,
+                inputs: Tree::of(tree.memtables.clone(), Vec::new()).view(ceiling),
+                below: &tree.runs,
+                horizon: &Horizon { snapshots: vec![ceiling], now: 0 },
+                plan: plan::for_ingest(settings, &tree.runs),
+                should_stop: &|| self.catalog.health.is_closed(),
+            }
+            .run()?;
+            listed.runs =
+                Run::new(0, tables).into_iter().chain(tree.runs.iter().cloned()).collect();
+        }
+        state.logs.clear();
+        theirs.dir.sync()?;
+        state.to_manifest(&theirs, self.catalog.timeline.applied()).write(&theirs.dir)?;
+        theirs.dir.try_lock(Name::Readers).map(drop)
+    }
+}

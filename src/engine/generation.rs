@@ -1,0 +1,62 @@
+//! The memtables that go with one log. They are sealed and flushed together, so a batch
+//! is never half in tables and half in a log, and no keyspace keeps an old log alive.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Space;
+use crate::entry::SeqNo;
+use crate::memory::Memory;
+use crate::memtable::{Memtable, MemtableWriter};
+use crate::record::{KeyspaceId, Write};
+use crate::tree::Gaps;
+
+#[derive(Default)]
+pub(super) struct Generation {
+    /// A keyspace gets a memtable when it is first written to.
+    writers: BTreeMap<KeyspaceId, (Arc<Space>, MemtableWriter)>,
+    pub bytes: usize,
+    /// How many keys each keyspace had in the generation before.
+    expected_keys: BTreeMap<KeyspaceId, usize>,
+}
+
+/// A generation that waits for its flush.
+#[derive(Clone)]
+pub(super) struct Sealed {
+    pub memtables: Vec<(KeyspaceId, Arc<Memtable>)>,
+    /// `None` during recovery, which lets go of the logs itself.
+    pub log: Option<u64>,
+}
+
+impl Generation {
+    #[inline]
+    pub fn apply<'s>(
+        &mut self,
+        memory: &Arc<Memory>,
+        write: &Write,
+        seq: SeqNo,
+        space: impl FnOnce() -> &'s Arc<Space>,
+    ) {
+        let (_, writer) = self.writers.entry(write.keyspace).or_insert_with(|| {
+            let expected = self.expected_keys.get(&write.keyspace).copied().unwrap_or(0);
+            let (space, writer) = (space().clone(), MemtableWriter::new(memory, expected));
+            space.change_tree(|tree| tree.memtables.insert(0, writer.memtable().clone()));
+            (space, writer)
+        });
+        let before = writer.size();
+        writer.insert(&write.entry, write.encoded, seq);
+        self.bytes += writer.size() - before;
+    }
+
+    /// Ends this generation, whose last write is `last_seq`, and starts the next.
+    pub fn seal(&mut self, log: Option<u64>, last_seq: SeqNo) -> Sealed {
+        let writers = std::mem::take(self).writers;
+        let mut memtables = Vec::new();
+        for (id, (space, writer)) in writers {
+            space.change_tree(|tree| tree.gaps = Gaps::after(last_seq));
+            self.expected_keys.insert(id, writer.memtable().keys());
+            memtables.push((id, writer.memtable().clone()));
+        }
+        Sealed { memtables, log }
+    }
+}

@@ -1,0 +1,77 @@
+//! Bulk loading: sorted entries go straight into tables, and join the tree in one step.
+
+use std::sync::Arc;
+
+use super::{Engine, Space};
+use crate::compaction::{RunWriter, plan};
+use crate::entry::Entry;
+use crate::error::{Error, Result};
+use crate::keys::{Span, compare};
+use crate::record::check_limits;
+use crate::table::Table;
+use crate::tree::{Gaps, Run, Tree};
+
+impl Engine {
+    pub fn ingest<K: AsRef<[u8]>, V: AsRef<[u8]>, E: From<Error>>(
+        &self,
+        space: &Arc<Space>,
+        entries: impl Iterator<Item = Result<(K, V), E>>,
+    ) -> Result<(), E> {
+        let (_busy, health) = (self.busy.read_recursive(), &self.catalog.health);
+        health.check_writable()?;
+        let state = self.catalog.state();
+        let listed = state
+            .keyspaces
+            .get(&space.id)
+            .ok_or_else(|| Error::NoSuchKeyspace { name: space.name.clone() })?;
+        let mut writer = RunWriter::new(
+            self.storage(),
+            plan::for_ingest(state.settings(listed), &listed.runs),
+            Span::ALL,
+            &[],
+        );
+        drop(state);
+        for (position, pair) in (0..).zip(entries) {
+            let (key, value) = pair?;
+            let entry = Entry::value(key.as_ref(), value.as_ref());
+            check_limits(&entry)?;
+            if writer.last_key().is_some_and(|last| compare(last, entry.key).is_ge()) {
+                return Err(Error::Unsorted { position }.into());
+            }
+            health.check_open()?;
+            health.watch(writer.add(&entry))?;
+        }
+        Ok(self.adopt(space, health.watch(writer.finish())?)?)
+    }
+
+    /// Commits finished tables as the newest run, with one sequence number for all their entries.
+    fn adopt(&self, space: &Space, mut tables: Vec<Table>) -> Result<()> {
+        let Some(span) = tables.iter().map(|it| it.span().clone()).reduce(|a, b| a.hull(&b)) else {
+            return Ok(());
+        };
+        let (catalog, timeline) = (&self.catalog, &self.catalog.timeline);
+        catalog.health.watch(self.storage().dir.sync())?;
+
+        let mut writer = self.committer.lock()?;
+        space.check_exists()?;
+        // Memtables lie above all runs, so they must hold nothing older for these keys.
+        if Tree::of(space.tree().memtables.clone(), Vec::new()).span_changed(&span, 0)? {
+            self.committer.seal(&mut writer)?;
+            self.upkeep.flush()?;
+        }
+        self.committer.work_off_backlog()?;
+        self.committer.sync_while_locked(&mut writer)?;
+
+        let seq = timeline.applied() + 1;
+        tables.iter_mut().for_each(|table| table.meta.seq_floor = seq);
+        let run = Run::new(0, tables.into_iter().map(Arc::new).collect());
+        timeline.set_applied(seq);
+        space.change_tree(|tree| tree.gaps = Gaps::after(seq));
+        catalog.edit(&[], |state| {
+            state.keyspaces.entry(space.id).and_modify(|listed| _ = listed.runs.splice(..0, run));
+        })?;
+        timeline.publish(seq);
+        self.changed.raise(&self.storage().signal);
+        Ok(())
+    }
+}

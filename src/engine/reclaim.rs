@@ -1,0 +1,54 @@
+//! Gives space back when no write would: after deletes, overwrites and expiry.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::upkeep::Caller;
+use super::{Engine, Listed};
+use crate::compaction::{Sizes, survey};
+use crate::error::Result;
+
+impl Engine {
+    /// Returns how soon it may be worth calling again even if nothing changes.
+    pub fn reclaim(&self) -> Result<Option<Duration>> {
+        let (timeline, state) = (&self.catalog.timeline, self.catalog.state());
+        let spaces: Vec<_> =
+            state.keyspaces.values().map(|Listed { space, .. }| space.clone()).collect();
+        drop(state);
+        let min_dead_bytes = Sizes::of(self.storage()).table_bytes / 256;
+
+        // A log that has gone quiet is flushed, since it may be mostly dead itself.
+        let is_quiet = self.last_reclaim.swap(timeline.applied(), Relaxed) == timeline.applied();
+        let has_large_log = self.committer.lock()?.generation.bytes as u64 > 2 * min_dead_bytes;
+        let may_cover_tables = spaces.iter().any(|space| {
+            let tree = space.tree();
+            !tree.runs.is_empty()
+                && tree.memtables.iter().any(|memtable| memtable.has_range_deletes())
+        });
+        if (is_quiet && has_large_log) || may_cover_tables {
+            self.flush()?;
+            while self.upkeep.compact(Caller::Anybody)? {}
+        }
+
+        let mut again = (has_large_log && !is_quiet).then_some(0);
+        for space in spaces {
+            let (tree, horizon) = (space.tree().clone(), timeline.horizon());
+            let expiring = tree
+                .tables()
+                .map(|table| &table.meta.census)
+                .filter(|it| it.last_expiry > horizon.now);
+            let waits = expiring.map(|census| census.first_expiry.saturating_sub(horizon.now));
+            again = again.into_iter().chain(waits).min();
+
+            let dead =
+                self.catalog.health.watch(survey::dead_span(&tree, &horizon, min_dead_bytes))?;
+            drop(tree);
+            if let Some(span) = dead {
+                self.flush()?;
+                self.upkeep.compact_span(space.id, span)?;
+                again = Some(0);
+            }
+        }
+        Ok(again.map(Duration::from_millis))
+    }
+}

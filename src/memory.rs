@@ -1,0 +1,106 @@
+//! One budget, shared out.
+//!
+//! A twelfth is set aside for the buffers of flushes and compactions. Filters
+//! and indexes may take up to half. Two generations of memtables may take most
+//! of what they leave, and the cache has whatever is unused at the moment.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::cache::Cache;
+use crate::options::Tuning;
+
+/// Below this, the fixed buffers alone would break the budget.
+pub(crate) const MIN_BUDGET: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Use {
+    Memtables,
+    Metadata,
+}
+
+pub(crate) struct Memory {
+    pub budget: usize,
+    pub cache: Cache,
+    metadata_limit: usize,
+    fixed_memtable_limit: Option<usize>,
+    used: [AtomicUsize; 2],
+}
+
+impl Memory {
+    pub fn new(budget: usize, tuning: &Tuning) -> Arc<Self> {
+        Arc::new(Self {
+            budget,
+            cache: Cache::new(budget - budget / 12),
+            metadata_limit: tuning.metadata_bytes.unwrap_or(budget / 2),
+            fixed_memtable_limit: tuning.memtable_bytes,
+            used: Default::default(),
+        })
+    }
+
+    #[inline]
+    pub fn used(&self, by: Use) -> usize {
+        self.used[by as usize].load(Relaxed)
+    }
+
+    /// The size at which one generation of memtables is sealed.
+    #[inline]
+    pub fn memtable_limit(&self) -> usize {
+        let share = (self.after_metadata() / 16 * 7).max(self.budget / 16).min(512 << 20);
+        self.fixed_memtable_limit.unwrap_or(share)
+    }
+
+    #[inline]
+    fn after_metadata(&self) -> usize {
+        (self.budget - self.budget / 12).saturating_sub(self.used(Use::Metadata))
+    }
+
+    fn unused(&self) -> usize {
+        // Sorting a memtable takes room too.
+        self.after_metadata().saturating_sub(self.used(Use::Memtables) / 5 * 6)
+    }
+
+    /// Counts `bytes` against the budget until the charge is dropped.
+    pub fn charge(self: &Arc<Self>, by: Use, bytes: usize) -> Charge {
+        let charge = Charge { memory: self.clone(), by, bytes: 0.into() };
+        charge.add(bytes);
+        charge
+    }
+
+    /// Charges for metadata that could also be read page by page, if there is room.
+    ///
+    /// What is not `urgent` leaves a margin, so that the small new tables which every
+    /// lookup meets are never crowded out by the large old ones.
+    pub fn try_charge(self: &Arc<Self>, bytes: usize, urgent: bool) -> Option<Charge> {
+        let limit = if urgent { self.metadata_limit } else { self.metadata_limit / 8 * 7 };
+        let fits = self.used(Use::Metadata) + bytes <= limit && bytes <= self.unused();
+        fits.then(|| self.charge(Use::Metadata, bytes))
+    }
+
+    fn refit_cache(&self) {
+        // In steps, so that small charges do not visit every shard.
+        let step = self.budget / 256;
+        self.cache.set_capacity(self.unused() / step * step);
+    }
+}
+
+pub(crate) struct Charge {
+    memory: Arc<Memory>,
+    by: Use,
+    bytes: AtomicUsize,
+}
+
+impl Charge {
+    pub fn add(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes, Relaxed);
+        self.memory.used[self.by as usize].fetch_add(bytes, Relaxed);
+        self.memory.refit_cache();
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.memory.used[self.by as usize].fetch_sub(*self.bytes.get_mut(), Relaxed);
+        self.memory.refit_cache();
+    }
+}

@@ -1,0 +1,129 @@
+//! What all of a store's files share: the directory, the budget, the counters, the cap on
+//! open files, and the list of files that wait to be deleted.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+
+use crate::counters::Counters;
+use crate::error::Result;
+use crate::fs::{Dir, Name, OpenFile};
+use crate::memory::Memory;
+use crate::options::Tuning;
+use crate::signal::Signal;
+
+pub(crate) struct Storage {
+    pub dir: Dir,
+    /// Chosen at random when the store is made, and written into every file.
+    pub store_id: u64,
+    pub tuning: Tuning,
+    pub memory: Arc<Memory>,
+    pub counters: Counters,
+    /// Tells the background threads of new work.
+    pub signal: Signal,
+    pub trash: Mutex<Vec<Name>>,
+    next_number: AtomicU64,
+    max_open: usize,
+    /// In the order in which they were opened.
+    open: Mutex<VecDeque<Weak<Descriptor>>>,
+}
+
+type Descriptor = ArcSwapOption<OpenFile>;
+
+impl Storage {
+    pub fn new(
+        dir: Dir,
+        store_id: u64,
+        next_number: u64,
+        memory: Arc<Memory>,
+        tuning: Tuning,
+    ) -> Arc<Self> {
+        // The rest of the process needs descriptors too, and may have other stores open.
+        let max_open =
+            tuning.max_open_tables.unwrap_or((dir.fs.open_file_limit() / 4).min(1 << 14));
+        Arc::new(Self {
+            dir,
+            store_id,
+            tuning,
+            memory,
+            counters: Counters::default(),
+            signal: Signal::default(),
+            trash: Mutex::default(),
+            next_number: next_number.into(),
+            max_open: max_open.max(1),
+            open: Mutex::default(),
+        })
+    }
+
+    pub fn take_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Relaxed)
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.next_number.load(Relaxed)
+    }
+
+    pub fn discard(&self, name: Name) {
+        self.trash.lock().push(name);
+        self.signal.notify();
+    }
+}
+
+/// A table's file: opened when needed, closed when too many others are, and
+/// discarded once nobody uses it, unless the manifest lists it.
+pub(crate) struct TableFile {
+    pub storage: Arc<Storage>,
+    pub number: u64,
+    descriptor: Arc<Descriptor>,
+    listed: AtomicBool,
+}
+
+impl TableFile {
+    pub fn new(storage: &Arc<Storage>, number: u64, listed: bool) -> Self {
+        Self { storage: storage.clone(), number, descriptor: Arc::default(), listed: listed.into() }
+    }
+
+    pub fn name(&self) -> Name {
+        Name::Table(self.number)
+    }
+
+    pub fn set_listed(&self, listed: bool) {
+        self.listed.store(listed, Relaxed);
+    }
+
+    #[inline]
+    pub fn with<T>(&self, read: impl FnOnce(&OpenFile) -> Result<T>) -> Result<T> {
+        match &*self.descriptor.load() {
+            Some(file) => read(file),
+            None => read(&*self.open()?),
+        }
+    }
+
+    #[cold]
+    fn open(&self) -> Result<Arc<OpenFile>> {
+        let file = Arc::new(self.storage.dir.open(self.name())?);
+        self.descriptor.store(Some(file.clone()));
+        let mut open = self.storage.open.lock();
+        open.push_back(Arc::downgrade(&self.descriptor));
+        let oldest = if open.len() > self.storage.max_open { open.pop_front() } else { None };
+        drop(open);
+        if let Some(oldest) = oldest.and_then(|oldest| oldest.upgrade()) {
+            oldest.store(None);
+        }
+        Ok(file)
+    }
+}
+
+impl Drop for TableFile {
+    fn drop(&mut self) {
+        if !*self.listed.get_mut() {
+            let ours = Arc::as_ptr(&self.descriptor);
+            self.storage.open.lock().retain(|open| open.as_ptr() != ours);
+            self.descriptor.store(None);
+            self.storage.discard(self.name());
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! Walks a table's entries in either direction.
+
+use std::ops::Range;
+
+use super::{Purpose, Table};
+use crate::codec::{Damage, Reader};
+use crate::cursor::Direction::{self, Backward, Forward};
+use crate::cursor::Versions;
+use crate::entry::{Entry, Kind, Millis, SeqNo};
+use crate::error::Result;
+use crate::frame;
+use crate::fs::Window;
+use crate::keys::{compare, equal};
+
+/// A walk reads this much ahead at first, and twice as much each time after.
+const MIN_READ_AHEAD: u64 = 4 << 10;
+const MAX_READ_AHEAD: u64 = 128 << 10;
+
+/// Where an entry lies in its block.
+#[derive(Clone, Copy)]
+struct Slot {
+    key: u32,
+    value: u32,
+    end: u32,
+    kind: Kind,
+    seq: SeqNo,
+    expires: Millis,
+}
+
+/// It is handed its table on each call, so that one cursor's buffers serve a whole run.
+pub(crate) struct TableCursor {
+    ceiling: SeqNo,
+    versions: Versions,
+    purpose: Purpose,
+    table_id: u64,
+    /// Whether every entry is one to stop at, as in most tables.
+    stops_everywhere: bool,
+    window: Window,
+    read_ahead: u64,
+    block: Range<u64>,
+    raw: Vec<u8>,
+    slots: Vec<Slot>,
+    /// Outside `slots` once the cursor has left the table.
+    at: usize,
+    key: Vec<u8>,
+}
+
+impl TableCursor {
+    pub fn new(ceiling: SeqNo, versions: Versions, purpose: Purpose) -> Self {
+        Self {
+            ceiling,
+            versions,
+            purpose,
+            table_id: 0,
+            stops_everywhere: false,
+            window: Window::default(),
+            read_ahead: 0,
+            block: 0..0,
+            raw: Vec::new(),
+            slots: Vec::new(),
+            at: usize::MAX,
+            key: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn entry(&self) -> Option<Entry<'_>> {
+        let &Slot { key, value, end, kind, seq, expires } = self.slots.get(self.at)?;
+        let (key, value) = self.raw[key as usize..end as usize].split_at((value - key) as usize);
+        Some(Entry { key, value, seq, expires, kind })
+    }
+
+    #[inline(always)]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.slots.get(self.at).map(|slot| self.key_of(slot))
+    }
+
+    #[inline(always)]
+    fn key_of(&self, slot: &Slot) -> &[u8] {
+        &self.raw[slot.key as usize..slot.value as usize]
+    }
+
+    pub fn leave(&mut self) {
+        self.at = usize::MAX;
+    }
+
+    /// Goes to the nearest key on one side of the gap before `bound`. `None` is past every key.
+    pub fn seek(
+        &mut self,
+        table: &Table,
+        bound: Option<&[u8]>,
+        direction: Direction,
+    ) -> Result<()> {
+        self.enter(table);
+        let data_len = table.data_len()?;
+        let block = match bound {
+            _ if data_len == 0 => return Ok(()),
+            Some(bound) if compare(bound, &table.span().start).is_le() => {
+                Some(self.block_from(table, 0)?)
+            }
+            Some(bound) => table.block_for(bound, self.purpose)?,
+            None => None,
+        };
+        match block {
+            Some(block) => self.load(table, block, direction)?,
+            None if direction == Forward => return Ok(()),
+            None => self.load(table, table.block_at(data_len - 1, self.purpose)?, direction)?,
+        }
+        let is_below =
+            |slot: &Slot| bound.is_none_or(|bound| compare(self.key_of(slot), bound).is_lt());
+        let below = self.slots.partition_point(is_below);
+        self.at = if direction == Forward { below.wrapping_sub(1) } else { below };
+        self.advance(table, direction)?;
+        self.settle(table, direction)
+    }
+
+    /// Goes to the entry that accounts for the byte at `offset` of the data section.
+    pub fn seek_byte(&mut self, table: &Table, offset: u64) -> Result<()> {
+        self.enter(table);
+        self.load(table, table.block_at(offset, self.purpose)?, Forward)?;
+        let raw_len = u64::from(self.slots[self.slots.len() - 1].end);
+        let within = (offset - self.block.start) * raw_len / (self.block.end - self.block.start);
+        self.at = self.slots.partition_point(|slot| u64::from(slot.end) <= within);
+        Ok(())
+    }
+
+    /// Takes the step if it is simply to the next slot, as nearly all are.
+    #[inline(always)]
+    pub fn try_quick_step(&mut self, direction: Direction) -> bool {
+        let next = self.at.wrapping_add_signed(direction.sign());
+        let quick = self.stops_everywhere && next < self.slots.len();
+        if quick {
+            self.at = next;
+        }
+        quick
+    }
+
+    pub fn step(&mut self, table: &Table, direction: Direction) -> Result<()> {
+        if self.stops_everywhere || self.versions == Versions::All {
+            self.advance(table, direction)?;
+        } else {
+            self.remember_key();
+            while self.is_on_remembered_key() {
+                self.advance(table, direction)?;
+            }
+        }
+        self.settle(table, direction)
+    }
+
+    fn enter(&mut self, table: &Table) {
+        self.leave();
+        self.read_ahead = 0;
+        if self.table_id != table.id {
+            let census = &table.meta.census;
+            let one_version = census.entries == census.keys || self.versions == Versions::All;
+            self.stops_everywhere = one_version && table.meta.max_seq() <= self.ceiling;
+            (self.table_id, self.block) = (table.id, 0..0);
+            self.window.forget();
+        }
+    }
+
+    fn remember_key(&mut self) {
+        let slot = self.slots[self.at];
+        self.key.clear();
+        self.key.extend_from_slice(&self.raw[slot.key as usize..slot.value as usize]);
+    }
+
+    fn is_on_remembered_key(&self) -> bool {
+        self.key().is_some_and(|key| equal(key, &self.key))
+    }
+
+    fn is_too_new(&self) -> bool {
+        self.slots.get(self.at).is_some_and(|slot| slot.seq > self.ceiling)
+    }
+
+    /// From the first version of a key that it meets, goes on to one that it may stop at.
+    fn settle(&mut self, table: &Table, direction: Direction) -> Result<()> {
+        if self.stops_everywhere {
+            return Ok(());
+        }
+        while self.is_too_new() {
+            self.advance(table, direction)?;
+        }
+        if direction == Forward || self.key().is_none() {
+            return Ok(());
+        }
+        // Going backward, the oldest version comes first. Go one too far, and return.
+        self.remember_key();
+        while self.is_on_remembered_key() && !self.is_too_new() {
+            self.advance(table, Backward)?;
+        }
+        self.advance(table, Forward)
+    }
+
+    /// Goes to the adjacent entry, whatever it is.
+    fn advance(&mut self, table: &Table, direction: Direction) -> Result<()> {
+        self.at = self.at.wrapping_add_signed(direction.sign());
+        if self.at < self.slots.len() {
+            return Ok(());
+        }
+        let block = match direction {
+            Forward if self.block.end < table.data_len()? => {
+                self.block_from(table, self.block.end)?
+            }
+            Backward if self.block.start > 0 => {
+                table.block_at(self.block.start - 1, self.purpose)?
+            }
+            _ => return Ok(()),
+        };
+        self.load(table, block, direction)?;
+        self.at = if direction == Forward { 0 } else { self.slots.len() - 1 };
+        Ok(())
+    }
+
+    /// The block that starts at `offset`, going by its own header and not the index.
+    fn block_from(&mut self, table: &Table, offset: u64) -> Result<Range<u64>> {
+        let (header, data_len) = (offset..offset + frame::HEADER_LEN as u64, table.data_len()?);
+        self.read_ahead = self.read_ahead.max(MIN_READ_AHEAD);
+        self.cover(table, &header, Forward)?;
+        let end = offset + frame::len(self.window.get(&header)) as u64;
+        if end > data_len {
+            Err(table.corrupt(offset, "a block runs past the data"))
+        } else {
+            Ok(offset..end)
+        }
+    }
+
+    /// Makes the window hold `wanted`.
+    fn cover(&mut self, table: &Table, wanted: &Range<u64>, direction: Direction) -> Result<()> {
+        if self.window.holds(wanted) {
+            return Ok(());
+        }
+        let extent = match direction {
+            Forward => {
+                wanted.start..table.data_len()?.min(wanted.start + self.read_ahead).max(wanted.end)
+            }
+            Backward => wanted.end.saturating_sub(self.read_ahead).min(wanted.start)..wanted.end,
+        };
+        let most =
+            (table.storage().memory.budget as u64 >> 10).clamp(MIN_READ_AHEAD, MAX_READ_AHEAD);
+        self.read_ahead = (2 * self.read_ahead).clamp(MIN_READ_AHEAD, most);
+        self.window.fill(extent, |buffer, offset| table.read_data(buffer, offset, self.purpose))
+    }
+
+    fn load(&mut self, table: &Table, block: Range<u64>, direction: Direction) -> Result<()> {
+        if self.block == block {
+            return Ok(());
+        }
+        self.block = 0..0;
+        self.slots.clear();
+        self.cover(table, &block, direction)?;
+        let len = table.unpack_block(
+            self.window.get(&block),
+            block.start,
+            &mut self.raw,
+            self.purpose,
+        )?;
+        self.find_slots(len, table.meta.seq_floor)
+            .map_err(|what| table.corrupt(block.start, what))?;
+        self.block = block;
+        Ok(())
+    }
+
+    fn find_slots(&mut self, len: usize, seq_floor: SeqNo) -> Result<(), Damage> {
+        self.slots.reserve(24);
+        let mut input = Reader(&self.raw[..len]);
+        loop {
+            let Entry { key, value, seq, expires, kind } = Entry::decode(&mut input)?;
+            let end = (len - input.0.len()) as u32;
+            let value = end - value.len() as u32;
+            let key = value - key.len() as u32;
+            self.slots.push(Slot { key, value, end, kind, seq: seq.max(seq_floor), expires });
+            if input.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}

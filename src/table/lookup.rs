@@ -1,0 +1,252 @@
+//! The steps of a point read in one table: table filter, index, block filter, cache, block.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::footer::Section;
+use super::index::IndexPage;
+use super::layout::{Layout, PAGE_WORDS};
+use super::{Purpose, Table};
+use crate::cache::CacheKey;
+use crate::codec::{Reader, grow};
+use crate::entry::{Entry, Kind, Millis, SeqNo};
+use crate::error::Result;
+use crate::filter::solved;
+use crate::filter::word::{self, WordFilter};
+use crate::hash::key_hash;
+use crate::keys::equal;
+use crate::prefetch::prefetch;
+
+/// A thread keeps no buffer larger than this between lookups.
+const MAX_KEPT: usize = 128 << 10;
+
+/// A key being looked up.
+#[derive(Clone, Copy)]
+pub(crate) struct Probe<'a> {
+    pub key: &'a [u8],
+    pub hash: u64,
+    pub wants_value: bool,
+    pub purpose: Purpose,
+}
+
+impl<'a> Probe<'a> {
+    #[inline]
+    pub fn new(key: &'a [u8]) -> Self {
+        Self { key, hash: key_hash(key), wants_value: true, purpose: Purpose::Query }
+    }
+
+    /// For the store's own questions about a key.
+    pub fn for_upkeep(key: &'a [u8]) -> Self {
+        Self { wants_value: false, purpose: Purpose::Upkeep, ..Self::new(key) }
+    }
+
+    #[inline]
+    pub fn found(&self, entry: &Entry) -> Found {
+        let value =
+            if self.wants_value { Bytes::copy_from_slice(entry.value) } else { Bytes::new() };
+        Found { value, seq: entry.seq, expires: entry.expires, kind: entry.kind }
+    }
+}
+
+/// The version of a key that a lookup ended at.
+#[derive(Clone, Debug)]
+pub(crate) struct Found {
+    pub value: Bytes,
+    pub seq: SeqNo,
+    pub expires: Millis,
+    pub kind: Kind,
+}
+
+/// What the index and the block filter say of a key.
+pub(crate) enum Located {
+    PastTheBlocks,
+    FilteredOut,
+    InBlock(Range<u64>),
+}
+
+/// What came of looking in a block.
+#[derive(Default)]
+pub(crate) struct Fetched {
+    pub found: Option<Found>,
+    /// Whether the table has any version of the key, visible or not.
+    pub has_key: bool,
+    /// Zero if the cache answered.
+    pub bytes_read: u64,
+}
+
+/// A thread's buffers. They still hold the block that it read last, which serves
+/// neighbouring keys, and is how a sorted batch reads each block once.
+#[derive(Default)]
+struct Scratch {
+    stored: Vec<u8>,
+    raw: Vec<u8>,
+    raw_len: usize,
+    /// The table's id and the block's offset.
+    holds: Option<(u64, u64)>,
+}
+
+thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+
+impl Table {
+    /// Starts loading the word that [`Self::filter_word`] will want.
+    #[inline(always)]
+    pub fn prefetch_filter(&self, hash: u64) {
+        if let Some((layout, _)) = self.layout.get() {
+            let word = layout.properties.table_filter.word_of(hash);
+            let page = self.resident_page(layout, Section::TableFilter, word / PAGE_WORDS);
+            if let Some(byte) = page.and_then(|page| page.get(word % PAGE_WORDS * 8)) {
+                prefetch(byte);
+            }
+        }
+    }
+
+    /// The table filter's word for a key, and the number of probes to make in it.
+    #[inline(always)]
+    pub fn filter_word(&self, probe: &Probe) -> Result<(u64, u64)> {
+        let layout = self.layout()?;
+        self.word(layout, Section::TableFilter, layout.properties.table_filter, probe)
+    }
+
+    /// Whether some key may start with `prefix`, which has the table's prefix length.
+    pub fn may_have_prefix(&self, prefix: &[u8]) -> Result<bool> {
+        let (layout, probe) = (self.layout()?, Probe::new(prefix));
+        let (word, probes) =
+            self.word(layout, Section::PrefixFilter, layout.properties.prefix_filter, &probe)?;
+        Ok(word::passes(word, probe.hash, probes))
+    }
+
+    #[inline(always)]
+    fn word(
+        &self,
+        layout: &Layout,
+        section: Section,
+        filter: WordFilter,
+        probe: &Probe,
+    ) -> Result<(u64, u64)> {
+        if filter.words == 0 {
+            return Ok((u64::MAX, 0));
+        }
+        let at = filter.word_of(probe.hash);
+        let read = |page: &[u8]| page.as_chunks().0.get(at % PAGE_WORDS).copied();
+        match self.page(layout, (section, at / PAGE_WORDS), probe.purpose, read)? {
+            Some(word) => Ok((u64::from_le_bytes(word), filter.probes.into())),
+            None => Err(self.corrupt(layout.footer.extent(section).start, "a filter is cut short")),
+        }
+    }
+
+    /// Asks the index for the key's block, and then that block's filter.
+    #[inline]
+    pub fn locate(&self, probe: &Probe) -> Result<Located> {
+        let layout = self.layout()?;
+        let Some(page) = layout.directory.page_for(probe.key) else {
+            return Ok(Located::PastTheBlocks);
+        };
+        let bits = layout.properties.fingerprint_bits;
+        let (filter, block) =
+            self.page(layout, (Section::Index, page), probe.purpose, |bytes| {
+                let index = IndexPage::prefetched(bytes);
+                let block = index.block_for(probe.key);
+                (index.filter_range(block, bits), index.extent(block))
+            })?;
+        if bits == 0 {
+            return Ok(Located::InBlock(block));
+        }
+        let ask = |filters: &[u8]| Some(solved::passes(filters.get(filter.clone())?, probe.hash));
+        match self.page(layout, (Section::BlockFilters, page), probe.purpose, ask)? {
+            Some(true) => Ok(Located::InBlock(block)),
+            Some(false) => Ok(Located::FilteredOut),
+            None => Err(self.corrupt(block.start, "a block's filter is missing")),
+        }
+    }
+
+    /// Looks for the newest version at or below `ceiling`, starting in the key's first block.
+    pub fn fetch(&self, block: Range<u64>, probe: &Probe, ceiling: SeqNo) -> Result<Fetched> {
+        // The cache has only a table's newest version of a key, so older snapshots go past it.
+        let cached = self.storage().memory.cache.get(self.cache_key(probe), |bytes| {
+            let entry = self.floored(Entry::decode(&mut Reader(bytes)).ok()?);
+            (entry.key == probe.key && entry.seq <= ceiling).then(|| probe.found(&entry))
+        });
+        if let Some(Some(found)) = cached {
+            return Ok(Fetched { found: Some(found), has_key: true, bytes_read: 0 });
+        }
+        let offer = cached.is_none() && probe.purpose == Purpose::Query;
+        let search =
+            |scratch: &mut Scratch| self.search(scratch, block.clone(), probe, ceiling, offer);
+        let kept = SCRATCH.try_with(|scratch| {
+            let scratch = &mut *scratch.borrow_mut();
+            let fetched = search(scratch);
+            if scratch.raw.len().max(scratch.stored.len()) > MAX_KEPT {
+                *scratch = Scratch::default();
+            }
+            fetched
+        });
+        // A lookup made while its thread is ending finds the buffers gone.
+        kept.unwrap_or_else(|_| search(&mut Scratch::default()))
+    }
+
+    fn cache_key(&self, probe: &Probe) -> CacheKey {
+        CacheKey { owner: self.id, name: probe.hash }
+    }
+
+    #[inline(always)]
+    fn floored<'a>(&self, entry: Entry<'a>) -> Entry<'a> {
+        Entry { seq: entry.seq.max(self.meta.seq_floor), ..entry }
+    }
+
+    fn search(
+        &self,
+        scratch: &mut Scratch,
+        mut block: Range<u64>,
+        probe: &Probe,
+        ceiling: SeqNo,
+        offer: bool,
+    ) -> Result<Fetched> {
+        let mut fetched = Fetched::default();
+        loop {
+            if scratch.holds != Some((self.id, block.start)) {
+                self.load(scratch, &block, probe.purpose)?;
+                fetched.bytes_read += block.end - block.start;
+            }
+            let mut input = Reader(&scratch.raw[..scratch.raw_len]);
+            while !input.is_empty() {
+                let before = input.0;
+                let entry =
+                    Entry::decode(&mut input).map_err(|what| self.corrupt(block.start, what))?;
+                if !equal(entry.key, probe.key) {
+                    if fetched.has_key {
+                        return Ok(fetched);
+                    }
+                    continue;
+                }
+                if offer && !fetched.has_key {
+                    let encoded = &before[..before.len() - input.0.len()];
+                    self.storage().memory.cache.offer(self.cache_key(probe), encoded);
+                }
+                fetched.has_key = true;
+                if self.floored(entry).seq <= ceiling {
+                    return Ok(Fetched {
+                        found: Some(probe.found(&self.floored(entry))),
+                        ..fetched
+                    });
+                }
+            }
+            if !fetched.has_key || block.end == self.data_len()? {
+                return Ok(fetched);
+            }
+            // Older versions may follow in the next block.
+            block = self.block_at(block.end, probe.purpose)?;
+        }
+    }
+
+    #[inline]
+    fn load(&self, scratch: &mut Scratch, block: &Range<u64>, purpose: Purpose) -> Result<()> {
+        scratch.holds = None;
+        let stored = grow(&mut scratch.stored, (block.end - block.start) as usize);
+        self.read_data(stored, block.start, purpose)?;
+        scratch.raw_len = self.unpack_block(stored, block.start, &mut scratch.raw, purpose)?;
+        scratch.holds = Some((self.id, block.start));
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! An immutable sorted table.
+//!
+//! ```text
+//! ┌─────────────┬────────────────────────────────────────────┬───────┬╌╌╌
+//! │ data blocks │ filter block: table, block, prefix filters │ index │
+//! └─────────────┴────────────────────────────────────────────┴───────┴╌╌╌
+//!    ╌╌╌┬─────────┬──────────────────┬───────────┬────────────┬────────┐
+//!       │ summary │ range tombstones │ directory │ properties │ footer │
+//!    ╌╌╌┴─────────┴──────────────────┴───────────┴────────────┴────────┘
+//! ```
+//!
+//! All but the footer is made of [frames](crate::frame). A data block holds entries
+//! back to back, by key and then newest first. Nothing is read until it is needed.
+
+mod builder;
+mod cursor;
+pub(crate) mod footer;
+pub(crate) mod index;
+pub(crate) mod layout;
+mod lookup;
+mod output;
+mod pages;
+pub(crate) mod properties;
+pub(crate) mod summary;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use self::builder::{TableBuilder, TablePlan};
+pub(crate) use self::cursor::TableCursor;
+use self::footer::{Footer, Section};
+use self::layout::Layout;
+pub(crate) use self::lookup::{Found, Located, Probe};
+use self::properties::TableMeta;
+use crate::codec::Damage;
+use crate::error::{Error, Result};
+use crate::frame;
+use crate::keys::Span;
+use crate::memory::{Charge, Use};
+use crate::range_deletes::RangeTombstone;
+use crate::storage::{Storage, TableFile};
+
+/// Whose work a read is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// A user's. What it reads may be kept in memory.
+    Query,
+    /// The store's own. It is counted apart, and leaves the caches alone.
+    Upkeep,
+}
+
+pub(crate) struct Table {
+    pub meta: TableMeta,
+    pub file: TableFile,
+    /// Unique in the process, unlike the file's number.
+    id: u64,
+    layout: OnceLock<(Layout, Charge)>,
+    /// The paged sections that are in memory whole, frames and all.
+    resident: [OnceLock<(Vec<u8>, Charge)>; 4],
+    /// Whether it is in the last level, whose metadata is the first to stay on disk.
+    pub is_deep: AtomicBool,
+}
+
+impl Table {
+    pub fn new(meta: TableMeta, file: TableFile) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        Self {
+            meta,
+            file,
+            id,
+            layout: OnceLock::new(),
+            resident: Default::default(),
+            is_deep: false.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn span(&self) -> &Span {
+        &self.meta.census.span
+    }
+
+    #[inline(always)]
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.file.storage
+    }
+
+    #[cold]
+    pub fn corrupt(&self, offset: u64, what: Damage) -> Error {
+        Error::corrupt(&self.storage().dir.join(self.file.name()), offset, what)
+    }
+
+    #[inline(always)]
+    pub fn layout(&self) -> Result<&Layout> {
+        match self.layout.get() {
+            Some((layout, _)) => Ok(layout),
+            None => self.load_layout(),
+        }
+    }
+
+    #[cold]
+    fn load_layout(&self) -> Result<&Layout> {
+        let layout = self.file.with(|file| {
+            let size = file.size()?;
+            if size != self.meta.size {
+                let what = "the file's size is not what the manifest says";
+                return Err(file.corrupt(size.min(self.meta.size), what));
+            }
+            let footer = Footer::read(file, size)?;
+            let expected = (self.storage().store_id, self.meta.number, self.meta.footer_checksum);
+            if (footer.store_id, footer.number, footer.checksum()) != expected {
+                return Err(file.corrupt(0, "this is not the table that the manifest lists"));
+            }
+            Layout::read(file, footer)
+        })?;
+        self.count_metadata(3, self.meta.size - layout.footer.extent(Section::Directory).start);
+        let bytes = size_of::<Self>() + layout.directory.bytes();
+        let charge = self.storage().memory.charge(Use::Metadata, bytes);
+        Ok(&self.layout.get_or_init(|| (layout, charge)).0)
+    }
+
+    #[inline]
+    pub fn data_len(&self) -> Result<u64> {
+        Ok(self.layout()?.footer.extent(Section::Data).end)
+    }
+
+    fn count_metadata(&self, reads: usize, bytes: u64) {
+        let counts = self.storage().counters.local();
+        counts.read_calls.add(reads);
+        counts.metadata_reads.add(reads);
+        counts.metadata_bytes_read.add(bytes as usize);
+    }
+
+    fn read_metadata(&self, extent: &Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (extent.end - extent.start) as usize];
+        self.file.with(|file| file.read_at(&mut bytes, extent.start))?;
+        self.count_metadata(1, extent.end - extent.start);
+        Ok(bytes)
+    }
+
+    #[inline]
+    fn read_data(&self, buffer: &mut [u8], offset: u64, purpose: Purpose) -> Result<()> {
+        let counts = self.storage().counters.local();
+        counts.read_calls.add(1);
+        match purpose {
+            Purpose::Query => counts.bytes_read.add(buffer.len()),
+            Purpose::Upkeep => counts.compaction_bytes_read.add(buffer.len()),
+        }
+        self.file.with(|file| file.read_at(buffer, offset))
+    }
+
+    /// Checks and decompresses a data block into the start of `raw`. Returns its length.
+    #[inline]
+    fn unpack_block(
+        &self,
+        stored: &[u8],
+        offset: u64,
+        raw: &mut Vec<u8>,
+        purpose: Purpose,
+    ) -> Result<usize> {
+        if purpose == Purpose::Query {
+            self.storage().counters.local().blocks_read.add(1);
+        }
+        let unpacked = frame::open(stored, offset).and_then(|payload| payload.unpack(raw));
+        unpacked.map_err(|what| self.corrupt(offset, what))
+    }
+
+    /// Reads and decodes a section that is one frame, or none.
+    pub fn section<T>(
+        &self,
+        section: Section,
+        decode: impl FnOnce(Vec<u8>) -> Result<T, Damage>,
+    ) -> Result<T> {
+        let footer = &self.layout()?.footer;
+        let len = footer.section_len(section);
+        self.count_metadata(usize::from(len > 0), len);
+        self.file.with(|file| layout::read_section(file, footer, section, decode))
+    }
+
+    pub fn range_tombstones(&self) -> Result<Vec<RangeTombstone>> {
+        if self.meta.census.range_tombstones == 0 {
+            return Ok(Vec::new());
+        }
+        self.section(Section::RangeTombstones, |raw| RangeTombstone::decode_all(&raw))
+    }
+}

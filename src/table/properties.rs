@@ -1,0 +1,165 @@
+//! What is recorded about a table: in the table itself, and in the manifest.
+
+use crate::codec::{Damage, Reader, put_bytes, put_varint};
+use crate::entry::{Millis, NEVER, SeqNo};
+use crate::filter::solved::MAX_FINGERPRINT_BITS;
+use crate::filter::word::{MAX_PROBES, WordFilter};
+use crate::keys::Span;
+use crate::options::Compression;
+
+/// What a table holds. The manifest has a copy, so that planning opens no file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Census {
+    /// Holds every key and every range tombstone.
+    pub span: Span,
+    /// Versions of keys, tombstones included.
+    pub entries: u64,
+    pub keys: u64,
+    pub tombstones: u64,
+    pub range_tombstones: u64,
+    pub max_seq: SeqNo,
+    /// `NEVER` if nothing expires.
+    pub first_expiry: Millis,
+    /// Zero if nothing expires.
+    pub last_expiry: Millis,
+    /// Zero if there is no prefix filter.
+    pub prefix_len: u64,
+}
+
+impl Default for Census {
+    fn default() -> Self {
+        Self {
+            span: Span::ALL,
+            entries: 0,
+            keys: 0,
+            tombstones: 0,
+            range_tombstones: 0,
+            max_seq: 0,
+            first_expiry: NEVER,
+            last_expiry: 0,
+            prefix_len: 0,
+        }
+    }
+}
+
+impl Census {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_bytes(out, &self.span.start);
+        put_bytes(out, self.span.stored_end());
+        let counts = [self.entries, self.keys, self.tombstones, self.range_tombstones];
+        let rest = [self.max_seq, self.first_expiry, self.last_expiry, self.prefix_len];
+        counts.into_iter().chain(rest).for_each(|number| put_varint(out, number));
+    }
+
+    fn decode(input: &mut Reader) -> Result<Self, Damage> {
+        let span = Span::from_stored(input.bytes()?, input.bytes()?);
+        if span.is_empty() {
+            return Err("a table's key range is empty");
+        }
+        Ok(Self {
+            span,
+            entries: input.count()?,
+            keys: input.count()?,
+            tombstones: input.count()?,
+            range_tombstones: input.count()?,
+            max_seq: input.varint()?,
+            first_expiry: input.varint()?,
+            last_expiry: input.varint()?,
+            prefix_len: input.number::<u16>()?.into(),
+        })
+    }
+}
+
+/// A table's properties section.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Properties {
+    pub census: Census,
+    pub blocks: u64,
+    pub key_bytes: u64,
+    pub value_bytes: u64,
+    pub compression: Compression,
+    /// Of each block filter. Zero if there are none.
+    pub fingerprint_bits: u32,
+    pub table_filter: WordFilter,
+    pub prefixes: u64,
+    pub prefix_filter: WordFilter,
+}
+
+impl Properties {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.census.encode(&mut out);
+        for number in [self.blocks, self.key_bytes, self.value_bytes, self.prefixes] {
+            put_varint(&mut out, number);
+        }
+        out.extend([self.compression as u8, self.fingerprint_bits as u8]);
+        for filter in [self.table_filter, self.prefix_filter] {
+            put_varint(&mut out, filter.words.into());
+            out.push(filter.probes as u8);
+        }
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Damage> {
+        let input = &mut Reader(bytes);
+        let at_most = |input: &mut Reader, limit| {
+            Some(input.byte()?.into())
+                .filter(|&n: &u32| n <= limit)
+                .ok_or("a filter is of an unknown kind")
+        };
+        let filter = |input: &mut Reader| -> Result<_, Damage> {
+            Ok(WordFilter { words: input.number()?, probes: at_most(input, MAX_PROBES)? })
+        };
+        Ok(Self {
+            census: Census::decode(input)?,
+            blocks: input.count()?,
+            key_bytes: input.count()?,
+            value_bytes: input.count()?,
+            prefixes: input.count()?,
+            compression: Compression::from_stored(input.byte()?)?,
+            fingerprint_bits: at_most(input, MAX_FINGERPRINT_BITS)?,
+            table_filter: filter(input)?,
+            prefix_filter: filter(input)?,
+        })
+    }
+}
+
+/// A table's entry in the manifest.
+#[derive(Clone, Debug)]
+pub(crate) struct TableMeta {
+    pub number: u64,
+    pub size: u64,
+    pub footer_checksum: u32,
+    /// Both stages, without the prefix filter.
+    pub filter_bytes: u64,
+    pub index_bytes: u64,
+    /// No entry counts as older than this. An ingested table is written before its
+    /// place in commit order is known, and gets that place here.
+    pub seq_floor: SeqNo,
+    pub census: Census,
+}
+
+impl TableMeta {
+    pub fn max_seq(&self) -> SeqNo {
+        self.census.max_seq.max(self.seq_floor)
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let identity = [self.number, self.size, self.footer_checksum.into()];
+        let rest = [self.filter_bytes, self.index_bytes, self.seq_floor];
+        identity.into_iter().chain(rest).for_each(|number| put_varint(out, number));
+        self.census.encode(out);
+    }
+
+    pub fn decode(input: &mut Reader) -> Result<Self, Damage> {
+        Ok(Self {
+            number: input.count()?,
+            size: input.count()?,
+            footer_checksum: input.number()?,
+            filter_bytes: input.count()?,
+            index_bytes: input.count()?,
+            seq_floor: input.varint()?,
+            census: Census::decode(input)?,
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Walks all of a view's layers as one, by key and then newest first.
+
+use std::cmp::Ordering;
+
+use super::run::RunCursor;
+use super::{Rank, View};
+use crate::cursor::{Direction, Versions};
+use crate::entry::Entry;
+use crate::error::Result;
+use crate::keys::{Span, equal, head};
+use crate::memtable::MemtableCursor;
+use crate::table::{Purpose, TableCursor};
+
+enum Source {
+    Memtable(MemtableCursor),
+    Run(RunCursor),
+}
+
+impl Source {
+    #[inline(always)]
+    fn entry(&self) -> Option<Entry<'_>> {
+        match self {
+            Self::Memtable(cursor) => cursor.entry(),
+            Self::Run(cursor) => cursor.entry(),
+        }
+    }
+
+    #[inline(always)]
+    fn key(&self) -> Option<&[u8]> {
+        match self {
+            Self::Memtable(cursor) => cursor.entry().map(|entry| entry.key),
+            Self::Run(cursor) => cursor.key(),
+        }
+    }
+
+    fn seek(&mut self, bound: Option<&[u8]>, direction: Direction) -> Result<()> {
+        match self {
+            Self::Memtable(cursor) => cursor.seek(bound, direction),
+            Self::Run(cursor) => cursor.seek(bound, direction)?,
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn step(&mut self, direction: Direction) -> Result<()> {
+        match self {
+            Self::Memtable(cursor) => cursor.step(direction),
+            Self::Run(cursor) => cursor.step(direction)?,
+        }
+        Ok(())
+    }
+}
+
+/// A source that is on a key.
+#[derive(Clone, Copy)]
+struct Contender {
+    /// The key's head, inverted when going backward, so that the least comes first.
+    head: u64,
+    source: usize,
+}
+
+/// After an error it must not be used again.
+pub(crate) struct Merge {
+    /// Highest layer first.
+    sources: Vec<(Rank, Source)>,
+    /// Sorted, with the current one first. There are few, and mostly the same one wins
+    /// again, so insertion beats a heap.
+    contenders: Vec<Contender>,
+    direction: Direction,
+}
+
+impl Merge {
+    /// Leaves out tables that have no key in `span`. It does not stop at the span's ends.
+    pub fn new(view: View, span: &Span, versions: Versions, purpose: Purpose) -> Result<Self> {
+        let mut sources = Vec::new();
+        for (rank, memtable, ceiling) in view.memtables() {
+            memtable.cursors(ceiling, versions, |cursor| {
+                sources.push((rank, Source::Memtable(cursor)))
+            });
+        }
+        for (rank, run) in view.runs() {
+            let tables = run.candidates(span)?;
+            if !tables.is_empty() {
+                let cursor = TableCursor::new(view.ceiling, versions, purpose);
+                sources.push((rank, Source::Run(RunCursor::new(run.clone(), tables, cursor))));
+            }
+        }
+        Ok(Self {
+            contenders: Vec::with_capacity(sources.len()),
+            sources,
+            direction: Direction::Forward,
+        })
+    }
+
+    #[inline(always)]
+    pub fn current(&self) -> Option<(Rank, Entry<'_>)> {
+        let (rank, source) = &self.sources[self.contenders.first()?.source];
+        Some((*rank, source.entry()?))
+    }
+
+    pub fn seek(&mut self, bound: Option<&[u8]>, direction: Direction) -> Result<()> {
+        self.direction = direction;
+        self.sources.iter_mut().try_for_each(|(_, source)| source.seek(bound, direction))?;
+        self.line_up();
+        Ok(())
+    }
+
+    /// Moves the layers below `rank` on to `bound`, if they are not past it yet.
+    pub fn skip_below(&mut self, rank: Rank, bound: Option<&[u8]>) -> Result<()> {
+        let forward = self.direction == Direction::Forward;
+        for (_, source) in self.sources.iter_mut().filter(|(below, _)| *below > rank) {
+            if source.key().is_some_and(|key| bound.is_none_or(|bound| key < bound) == forward) {
+                source.seek(bound, self.direction)?;
+            }
+        }
+        self.line_up();
+        Ok(())
+    }
+
+    /// Goes to the next entry, which may be an older version of the same key.
+    #[inline(always)]
+    pub fn step(&mut self) -> Result<()> {
+        self.advance(0)
+    }
+
+    /// Goes to the next key. Each source must stop at one version of a key only.
+    #[inline(always)]
+    pub fn step_key(&mut self) -> Result<()> {
+        while let [first, second, ..] = self.contenders[..]
+            && first.head == second.head
+            && equal(self.key_of(first), self.key_of(second))
+        {
+            self.advance(1)?;
+        }
+        self.advance(0)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, place: usize) -> Result<()> {
+        let source = self.contenders[place].source;
+        self.sources[source].1.step(self.direction)?;
+        match self.contender(source) {
+            Some(contender) => self.sink(place, contender),
+            None => _ = self.contenders.remove(place),
+        }
+        Ok(())
+    }
+
+    fn line_up(&mut self) {
+        self.contenders.clear();
+        for source in 0..self.sources.len() {
+            if let Some(contender) = self.contender(source) {
+                self.contenders.insert(0, contender);
+                self.sink(0, contender);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn contender(&self, source: usize) -> Option<Contender> {
+        let head = head(self.sources[source].1.key()?);
+        Some(Contender {
+            head: if self.direction == Direction::Forward { head } else { !head },
+            source,
+        })
+    }
+
+    /// Puts `contender` at `place`, or as far after it as it belongs.
+    #[inline(always)]
+    fn sink(&mut self, mut place: usize, contender: Contender) {
+        while let Some(&next) = self.contenders.get(place + 1)
+            && (next.head < contender.head
+                || (next.head == contender.head && self.wins_tie(next, contender)))
+        {
+            self.contenders[place] = next;
+            place += 1;
+        }
+        self.contenders[place] = contender;
+    }
+
+    #[inline]
+    fn wins_tie(&self, a: Contender, b: Contender) -> bool {
+        match self.key_of(a).cmp(self.key_of(b)) {
+            Ordering::Equal => a.source < b.source,
+            order => order.is_lt() == (self.direction == Direction::Forward),
+        }
+    }
+
+    #[inline(always)]
+    fn key_of(&self, contender: Contender) -> &[u8] {
+        self.sources[contender.source].1.key().unwrap_or_default()
+    }
+}

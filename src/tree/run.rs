@@ -1,0 +1,188 @@
+//! A sorted run: tables in key order that do not overlap. One key's versions never
+//! straddle two of them.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use crate::cursor::Direction;
+use crate::entry::{Entry, SeqNo};
+use crate::error::Result;
+use crate::key_index::{self, KeyIndex};
+use crate::keys::Span;
+use crate::manifest::LAST_LEVEL;
+use crate::memory::{Charge, Use};
+use crate::range_deletes::{RangeDeletes, RangeTombstone};
+use crate::table::properties::TableMeta;
+use crate::table::{Table, TableCursor};
+
+pub(crate) struct Run {
+    pub level: u8,
+    /// Never empty.
+    pub tables: Vec<Arc<Table>>,
+    /// A `KeyIndex` of where the tables start.
+    starts: Vec<u8>,
+    pub max_seq: SeqNo,
+    has_range_deletes: bool,
+    range_deletes: OnceLock<(Arc<RangeDeletes>, Charge)>,
+}
+
+impl Run {
+    /// `None` if there are no tables.
+    pub fn new(level: u8, tables: Vec<Arc<Table>>) -> Option<Arc<Self>> {
+        tables.iter().for_each(|table| table.is_deep.store(level == LAST_LEVEL, Relaxed));
+        let starts = key_index::build(tables.iter().map(|table| &table.span().start[..]));
+        let has_range_deletes = tables.iter().any(|table| table.meta.census.range_tombstones > 0);
+        let max_seq = tables.iter().map(|table| table.meta.max_seq()).max()?;
+        Some(Arc::new(Self {
+            level,
+            tables,
+            starts,
+            max_seq,
+            has_range_deletes,
+            range_deletes: OnceLock::new(),
+        }))
+    }
+
+    /// A run of just some of the tables.
+    pub fn part(&self, tables: Range<usize>) -> Option<Arc<Self>> {
+        Self::new(self.level, self.tables[tables].to_vec())
+    }
+
+    pub fn total(&self, of: impl Fn(&TableMeta) -> u64) -> u64 {
+        self.tables.iter().fold(0, |sum: u64, table| sum.saturating_add(of(&table.meta)))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.total(|meta| meta.size)
+    }
+
+    pub fn keys(&self) -> u64 {
+        self.total(|meta| meta.census.keys)
+    }
+
+    pub fn span(&self) -> Span {
+        self.tables[0].span().hull(self.tables[self.tables.len() - 1].span())
+    }
+
+    /// The table whose key range holds `key`.
+    #[inline(always)]
+    pub fn table_for(&self, key: &[u8]) -> Option<&Table> {
+        let at = KeyIndex::new(&self.starts).count_through(key).checked_sub(1)?;
+        Some(&*self.tables[at]).filter(|table| table.span().ends_after(key))
+    }
+
+    pub fn overlapping(&self, span: &Span) -> Range<usize> {
+        let start = self.tables.partition_point(|table| !table.span().ends_after(&span.start));
+        start
+            ..start
+                + self.tables[start..].partition_point(|table| span.ends_after(&table.span().start))
+    }
+
+    pub fn overlaps(&self, span: &Span) -> bool {
+        !self.overlapping(span).is_empty()
+    }
+
+    /// The tables that may hold a key of `span`, going by key ranges and prefix filters.
+    pub(super) fn candidates(&self, span: &Span) -> Result<Range<usize>> {
+        let lacks_prefix = |table: &Table| -> Result<bool> {
+            let len = table.meta.census.prefix_len as usize;
+            let Some(prefix) = (len > 0).then(|| span.common_prefix(len)).flatten() else {
+                return Ok(false);
+            };
+            let lacks = !table.may_have_prefix(prefix)?;
+            table.storage().counters.local().prefix_filter_skips.add(lacks.into());
+            Ok(lacks)
+        };
+        let mut tables = self.overlapping(span);
+        while !tables.is_empty() && lacks_prefix(&self.tables[tables.start])? {
+            tables.start += 1;
+        }
+        Ok(tables)
+    }
+
+    #[inline(always)]
+    pub fn range_deletes(&self) -> Result<Option<&Arc<RangeDeletes>>> {
+        if self.has_range_deletes { self.load_range_deletes().map(Some) } else { Ok(None) }
+    }
+
+    fn load_range_deletes(&self) -> Result<&Arc<RangeDeletes>> {
+        if let Some((set, _)) = self.range_deletes.get() {
+            return Ok(set);
+        }
+        let mut tombstones = Vec::new();
+        for table in &self.tables {
+            tombstones.append(&mut table.range_tombstones()?);
+        }
+        let bytes = tombstones.iter().map(RangeTombstone::footprint).sum();
+        let charge = self.tables[0].storage().memory.charge(Use::Metadata, bytes);
+        Ok(&self.range_deletes.get_or_init(|| (Arc::new(RangeDeletes::new(tombstones)), charge)).0)
+    }
+}
+
+/// Walks some of a run's tables as if they were one.
+pub(super) struct RunCursor {
+    run: Arc<Run>,
+    tables: Range<usize>,
+    at: usize,
+    cursor: TableCursor,
+}
+
+impl RunCursor {
+    pub fn new(run: Arc<Run>, tables: Range<usize>, cursor: TableCursor) -> Self {
+        Self { run, at: tables.start, tables, cursor }
+    }
+
+    #[inline(always)]
+    pub fn entry(&self) -> Option<Entry<'_>> {
+        self.cursor.entry()
+    }
+
+    #[inline(always)]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.cursor.key()
+    }
+
+    pub fn seek(&mut self, bound: Option<&[u8]>, direction: Direction) -> Result<()> {
+        let tables = &self.run.tables[self.tables.clone()];
+        let within = match (bound, direction) {
+            (None, Direction::Forward) => tables.len(),
+            (Some(bound), Direction::Forward) => {
+                tables.partition_point(|it| !it.span().ends_after(bound))
+            }
+            (None, Direction::Backward) => tables.len().wrapping_sub(1),
+            (Some(bound), Direction::Backward) => {
+                tables.partition_point(|it| *it.span().start < *bound).wrapping_sub(1)
+            }
+        };
+        self.at = self.tables.start.wrapping_add(within);
+        self.cursor.leave();
+        if self.tables.contains(&self.at) {
+            self.cursor.seek(&self.run.tables[self.at], bound, direction)?;
+            self.cross_tables(direction)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self, direction: Direction) -> Result<()> {
+        if self.cursor.try_quick_step(direction) { Ok(()) } else { self.slow_step(direction) }
+    }
+
+    #[inline(never)]
+    fn slow_step(&mut self, direction: Direction) -> Result<()> {
+        self.cursor.step(&self.run.tables[self.at], direction)?;
+        self.cross_tables(direction)
+    }
+
+    fn cross_tables(&mut self, direction: Direction) -> Result<()> {
+        let edge = (direction == Direction::Forward).then_some(&[][..]);
+        while self.cursor.key().is_none()
+            && self.tables.contains(&self.at.wrapping_add_signed(direction.sign()))
+        {
+            self.at = self.at.wrapping_add_signed(direction.sign());
+            self.cursor.seek(&self.run.tables[self.at], edge, direction)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! Applies a view's range tombstones to entries that come in key order.
+
+use std::sync::Arc;
+
+use super::{Merge, Rank, View};
+use crate::cursor::Direction;
+use crate::entry::{Entry, SeqNo};
+use crate::error::Result;
+use crate::keys::compare;
+use crate::range_deletes::{RangeDeletes, RangeTombstone};
+
+pub(crate) struct Shadows(Vec<Shadow>);
+
+/// One layer's range tombstones, or some of them.
+pub(crate) struct Shadow {
+    rank: Rank,
+    set: Arc<RangeDeletes>,
+    ceiling: SeqNo,
+    /// Where the latest key fell. The next one mostly falls there too.
+    stretch: usize,
+}
+
+impl Shadows {
+    pub fn new(view: View) -> Result<Self> {
+        let mut shadows = Vec::new();
+        view.each_range_deletes(Rank::MAX, |rank, set, ceiling| {
+            shadows.push(Shadow { rank, set: set.clone(), ceiling, stretch: 0 });
+        })?;
+        Ok(Self(shadows))
+    }
+
+    /// All the tombstones that the view can see.
+    pub fn tombstones(&self) -> impl Iterator<Item = &RangeTombstone> {
+        self.0
+            .iter()
+            .flat_map(|it| it.set.tombstones.iter().filter(|tombstone| tombstone.seq <= it.ceiling))
+    }
+
+    /// What hides an entry of this rank, counting only tombstones up to `ceiling`.
+    #[inline(always)]
+    pub fn over(&mut self, rank: Rank, entry: &Entry, ceiling: SeqNo) -> Option<&Shadow> {
+        for shadow in self.0.iter_mut().take_while(|shadow| shadow.rank <= rank) {
+            let (start, end) = shadow.set.bounds_of(shadow.stretch);
+            if end.is_some_and(|end| compare(entry.key, end).is_ge())
+                || compare(entry.key, start).is_lt()
+            {
+                shadow.stretch = shadow.set.stretch_of(entry.key);
+            }
+            let newest = shadow.set.newest_over(shadow.stretch, shadow.ceiling.min(ceiling));
+            if newest.is_some_and(|newest| shadow.rank < rank || newest > entry.seq) {
+                return Some(shadow);
+            }
+        }
+        None
+    }
+}
+
+impl Shadow {
+    /// Moves the lower layers to the far side of the stretch that hid the latest entry.
+    /// Returns whether that moved the entry's own layer, which has the given `rank`.
+    pub fn skip(&self, merge: &mut Merge, rank: Rank, direction: Direction) -> Result<bool> {
+        if rank == self.rank {
+            return Ok(false);
+        }
+        let (start, end) = self.set.bounds_of(self.stretch);
+        merge.skip_below(
+            self.rank,
+            if direction == Direction::Forward { end } else { Some(start) },
+        )?;
+        Ok(true)
+    }
+}
