@@ -1,0 +1,258 @@
+//! RocksDB, with filters, LZ4, the clock cache, the data-block hash index and a memtable filter.
+//!
+//! Its filters and indexes stay in memory outside the cache, on top of the budget.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use rocksdb::checkpoint::Checkpoint;
+use rocksdb::{
+    BlockBasedOptions, BoundColumnFamily, Cache, DBCompressionType, DBWithThreadMode,
+    DataBlockIndexType, ErrorKind, IngestExternalFileOptions, IteratorMode, MultiThreaded,
+    OptimisticTransactionDB, OptimisticTransactionOptions, Options, ReadOptions, SliceTransform,
+    SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions, properties,
+};
+
+use super::{Balances, Bank, Call, Engine, Lsm, PART_BYTES, Setup, Span, moved};
+use crate::data::Records;
+
+type Db = DBWithThreadMode<MultiThreaded>;
+
+fn options(setup: Setup, ribbon: bool) -> Result<Options> {
+    let mut table = BlockBasedOptions::default();
+    if ribbon {
+        // The argument is the size of a Bloom filter as good; this takes about 10 bits a key.
+        table.set_ribbon_filter(14.3);
+    } else {
+        table.set_bloom_filter(10.0, false);
+    }
+    table.set_block_cache(&Cache::new_hyper_clock_cache(PART_BYTES, 0));
+    table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
+
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_block_based_table_factory(&table);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.increase_parallelism(std::thread::available_parallelism()?.get().max(2).try_into()?);
+    options.set_bytes_per_sync(1 << 20);
+    options.set_write_buffer_size(PART_BYTES);
+    options.set_max_write_buffer_number(2);
+    options.set_memtable_prefix_bloom_ratio(0.02);
+    options.set_memtable_whole_key_filtering(true);
+    if let Some(len) = setup.prefix_filter {
+        options.set_prefix_extractor(SliceTransform::create_fixed_prefix(len));
+    }
+    if setup.large_values {
+        options.set_enable_blob_files(true);
+        options.set_enable_blob_gc(true);
+        options.set_blob_compression_type(DBCompressionType::Lz4);
+    }
+    Ok(options)
+}
+
+pub struct Rocks<const RIBBON: bool> {
+    db: Db,
+    options: Options,
+    short_scans: bool,
+    read: ReadOptions,
+    write: WriteOptions,
+}
+
+impl<const RIBBON: bool> Rocks<RIBBON> {
+    fn family(&self, name: &str) -> Result<Arc<BoundColumnFamily<'_>>> {
+        self.db.cf_handle(name).context("no such column family")
+    }
+}
+
+impl<const RIBBON: bool> Engine for Rocks<RIBBON> {
+    type Bank = RocksBank<RIBBON>;
+    const REMOVES_RANGES: bool = true;
+
+    fn open(dir: &Path, setup: Setup) -> Result<Self> {
+        let options = options(setup, RIBBON)?;
+        let db = Db::open_cf_with_opts(&options, dir, [("default", options.clone())])?;
+        let mut write = WriteOptions::default();
+        write.set_sync(setup.synced);
+        Ok(Self {
+            db,
+            options,
+            short_scans: setup.short_scans,
+            read: ReadOptions::default(),
+            write,
+        })
+    }
+
+    fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        Ok(self.db.put_opt(key, value, &self.write)?)
+    }
+
+    fn put_batch(&self, records: &Records) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        for (key, value) in records.iter() {
+            batch.put(key, value);
+        }
+        Ok(self.db.write_opt(batch, &self.write)?)
+    }
+
+    fn remove(&self, key: &[u8]) -> Result<()> {
+        Ok(self.db.delete_opt(key, &self.write)?)
+    }
+
+    fn remove_range(&self, start: &[u8], end: &[u8]) -> Result<()> {
+        Ok(self.db.delete_range_cf_opt(&self.family("default")?, start, end, &self.write)?)
+    }
+
+    fn ingest(&self, records: &Records) -> Result<()> {
+        let path = self.db.path().join("incoming");
+        let mut writer = SstFileWriter::create(&self.options);
+        writer.open(&path)?;
+        for (key, value) in records.iter() {
+            writer.put(key, value)?;
+        }
+        writer.finish()?;
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        Ok(self.db.ingest_external_file_opts(&options, vec![path])?)
+    }
+
+    fn settle(&self) -> Result<()> {
+        let mut options = WaitForCompactOptions::default();
+        options.set_flush(true);
+        Ok(self.db.wait_for_compact(&options)?)
+    }
+
+    fn get(&self, key: &[u8], found: impl FnOnce(Option<&[u8]>)) -> Result<()> {
+        found(self.db.get_pinned_opt(key, &self.read)?.as_deref());
+        Ok(())
+    }
+
+    fn get_many(&self, keys: &[&[u8]], mut found: impl FnMut(usize, Option<&[u8]>)) -> Result<()> {
+        let family = self.family("default")?;
+        let values = self.db.batched_multi_get_cf_opt(&family, keys, false, &self.read);
+        for (i, value) in values.into_iter().enumerate() {
+            found(i, value?.as_deref());
+        }
+        Ok(())
+    }
+
+    fn scan(&self, span: Span, mut visit: impl FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
+        let mut options = ReadOptions::default();
+        match span {
+            Span::All | Span::Backwards | Span::Owned => options.fill_cache(self.short_scans),
+            Span::Prefix(_) => options.set_prefix_same_as_start(true),
+            Span::From(_) => {}
+        }
+        if let Span::Owned = span {
+            for entry in self.db.iterator_opt(IteratorMode::Start, options) {
+                let (key, value) = entry?;
+                if !visit(&key, &value) {
+                    break;
+                }
+            }
+            return Ok(());
+        }
+        let mut cursor = self.db.raw_iterator_opt(options);
+        match span {
+            Span::From(start) | Span::Prefix(start) => cursor.seek(start),
+            Span::Backwards => cursor.seek_to_last(),
+            Span::All | Span::Owned => cursor.seek_to_first(),
+        }
+        while cursor.item().is_some_and(|(key, value)| visit(key, value)) {
+            if let Span::Backwards = span { cursor.prev() } else { cursor.next() }
+        }
+        Ok(cursor.status()?)
+    }
+
+    fn filter_bytes(&self) -> Result<u64> {
+        let text = self.db.property_value(properties::AGGREGATED_TABLE_PROPERTIES)?;
+        let mut fields = text.iter().flat_map(|text| text.split("; "));
+        let size = fields.find_map(|field| field.strip_prefix("filter block size="));
+        Ok(size.context("RocksDB gave no filter size")?.parse()?)
+    }
+}
+
+pub struct RocksBank<const RIBBON: bool> {
+    db: OptimisticTransactionDB,
+    read: ReadOptions,
+    write: WriteOptions,
+    transaction: OptimisticTransactionOptions,
+}
+
+impl<const RIBBON: bool> Bank for RocksBank<RIBBON> {
+    fn open(dir: &Path) -> Result<Self> {
+        Ok(Self {
+            db: OptimisticTransactionDB::open(&options(Setup::default(), RIBBON)?, dir)?,
+            read: ReadOptions::default(),
+            write: WriteOptions::default(),
+            transaction: OptimisticTransactionOptions::default(),
+        })
+    }
+
+    fn transfer(&self, [from, to]: [&[u8]; 2], amount: i64) -> Result<Balances> {
+        loop {
+            let tx = self.db.transaction_opt(&self.write, &self.transaction);
+            let get = |key| tx.get_pinned_for_update_opt(key, true, &self.read);
+            let new = moved([get(from)?.as_deref(), get(to)?.as_deref()], amount);
+            tx.put(from, new[0])?;
+            tx.put(to, new[1])?;
+            match tx.commit() {
+                Err(error) if matches!(error.kind(), ErrorKind::Busy | ErrorKind::TryAgain) => {}
+                outcome => return Ok(outcome.map(|()| new)?),
+            }
+        }
+    }
+}
+
+impl<const RIBBON: bool> Lsm for Rocks<RIBBON> {
+    type Keyspace<'a> = Arc<BoundColumnFamily<'a>>;
+
+    fn keyspace(&self, name: &str) -> Result<Self::Keyspace<'_>> {
+        if self.db.cf_handle(name).is_none() {
+            self.db.create_cf(name, &self.options)?;
+        }
+        self.family(name)
+    }
+
+    fn put_in(&self, keyspace: &Self::Keyspace<'_>, key: &[u8], value: &[u8]) -> Result<()> {
+        Ok(self.db.put_cf_opt(keyspace, key, value, &self.write)?)
+    }
+
+    fn get_in(
+        &self,
+        keyspace: &Self::Keyspace<'_>,
+        key: &[u8],
+        found: impl FnOnce(Option<&[u8]>),
+    ) -> Result<()> {
+        found(self.db.get_pinned_cf_opt(keyspace, key, &self.read)?.as_deref());
+        Ok(())
+    }
+
+    fn snapshot(&self) -> impl Fn(&[u8]) -> Result<Option<Vec<u8>>> {
+        let snapshot = self.db.snapshot();
+        move |key| Ok(snapshot.get(key)?)
+    }
+
+    fn call(&self, call: Call, key: &[u8], _value: &[u8]) -> Result<bool> {
+        let db = &self.db;
+        match call {
+            Call::ContainsKey => ensure!(db.get_pinned_opt(key, &self.read)?.is_some()),
+            Call::ApproximateLen => {
+                ensure!(db.property_int_value(properties::ESTIMATE_NUM_KEYS)?.is_some())
+            }
+            Call::Stats => drop(black_box(db.property_value(properties::STATS)?)),
+            Call::KeyspaceNames => ensure!(!Db::list_cf(&self.options, db.path())?.is_empty()),
+            Call::Sync => db.flush_wal(true)?,
+            Call::Flush => db.flush()?,
+            Call::Compact => db.compact_range(None::<&[u8]>, None::<&[u8]>),
+            Call::ClearKeyspace(name) => {
+                db.delete_range_cf_opt(&self.family(name)?, &[][..], &[0xff; 32], &self.write)?;
+            }
+            Call::DropKeyspace(name) => db.drop_cf(name)?,
+            Call::Checkpoint(dir) => Checkpoint::new(db)?.create_checkpoint(dir)?,
+            Call::InsertWithTtl | Call::Update | Call::CompareAndSwap => return Ok(false),
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,169 @@
+//! sievedb, with its defaults but for durability and the memory budget.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use sievedb::{Db, Durability, Error, Keyspace};
+
+use super::{Balances, Bank, Call, Engine, Lsm, Setup, Span, moved};
+use crate::data::Records;
+
+pub struct Sieve {
+    pub db: Db,
+}
+
+impl Engine for Sieve {
+    type Bank = Self;
+    const REMOVES_RANGES: bool = true;
+
+    fn open(dir: &Path, setup: Setup) -> Result<Self> {
+        let durability = if setup.synced { Durability::Synced } else { Durability::Buffered };
+        let mut builder = Db::builder(dir).memory_budget(setup.budget).durability(durability);
+        if let Some(len) = setup.prefix_filter {
+            builder = builder.prefix_filter(len);
+        }
+        Ok(Self { db: builder.open()? })
+    }
+
+    fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        Ok(self.db.insert(key, value)?)
+    }
+
+    fn put_batch(&self, records: &Records) -> Result<()> {
+        let mut batch = self.db.batch();
+        for (key, value) in records.iter() {
+            batch.insert(&self.db, key, value);
+        }
+        Ok(batch.commit()?)
+    }
+
+    fn remove(&self, key: &[u8]) -> Result<()> {
+        Ok(self.db.remove(key)?)
+    }
+
+    fn remove_range(&self, start: &[u8], end: &[u8]) -> Result<()> {
+        Ok(self.db.remove_range(start..end)?)
+    }
+
+    fn ingest(&self, records: &Records) -> Result<()> {
+        self.db.ingest(records.iter())?;
+        Ok(())
+    }
+
+    fn settle(&self) -> Result<()> {
+        self.db.flush()?;
+        Ok(self.db.wait_idle()?)
+    }
+
+    fn get(&self, key: &[u8], found: impl FnOnce(Option<&[u8]>)) -> Result<()> {
+        found(self.db.get(key)?.as_deref());
+        Ok(())
+    }
+
+    fn get_many(&self, keys: &[&[u8]], mut found: impl FnMut(usize, Option<&[u8]>)) -> Result<()> {
+        for (i, value) in self.db.get_many(keys)?.iter().enumerate() {
+            found(i, value.as_deref());
+        }
+        Ok(())
+    }
+
+    fn scan(&self, span: Span, mut visit: impl FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
+        let mut cursor = match span {
+            Span::Owned => {
+                for entry in self.db.iter() {
+                    let (key, value) = entry?;
+                    if !visit(&key, &value) {
+                        break;
+                    }
+                }
+                return Ok(());
+            }
+            Span::Prefix(prefix) => self.db.prefix(prefix).into_cursor(),
+            Span::All | Span::Backwards | Span::From(_) => self.db.cursor(),
+        };
+        let backwards = matches!(span, Span::Backwards);
+        let mut entry = match span {
+            Span::From(start) => cursor.seek(start)?,
+            Span::Backwards => cursor.last()?,
+            _ => cursor.first()?,
+        };
+        while entry.is_some_and(|(key, value)| visit(key, value)) {
+            entry = if backwards { cursor.prev()? } else { cursor.next()? };
+        }
+        Ok(())
+    }
+
+    fn filter_bytes(&self) -> Result<u64> {
+        let stats = self.db.stats();
+        Ok(stats.keyspaces.iter().flat_map(|space| &space.runs).map(|run| run.filter_bytes).sum())
+    }
+}
+
+impl Bank for Sieve {
+    fn open(dir: &Path) -> Result<Self> {
+        Engine::open(dir, Setup::default())
+    }
+
+    fn transfer(&self, [from, to]: [&[u8]; 2], amount: i64) -> Result<Balances> {
+        loop {
+            let mut tx = self.db.begin();
+            let old = [tx.get(&self.db, from)?, tx.get(&self.db, to)?];
+            let new = moved([old[0].as_deref(), old[1].as_deref()], amount);
+            tx.insert(&self.db, from, new[0]);
+            tx.insert(&self.db, to, new[1]);
+            match tx.commit() {
+                Err(Error::Conflict) => {}
+                outcome => return Ok(outcome.map(|()| new)?),
+            }
+        }
+    }
+}
+
+impl Lsm for Sieve {
+    type Keyspace<'a> = Keyspace;
+
+    fn keyspace(&self, name: &str) -> Result<Keyspace> {
+        Ok(self.db.keyspace(name)?)
+    }
+
+    fn put_in(&self, keyspace: &Keyspace, key: &[u8], value: &[u8]) -> Result<()> {
+        Ok(keyspace.insert(key, value)?)
+    }
+
+    fn get_in(
+        &self,
+        keyspace: &Keyspace,
+        key: &[u8],
+        found: impl FnOnce(Option<&[u8]>),
+    ) -> Result<()> {
+        found(keyspace.get(key)?.as_deref());
+        Ok(())
+    }
+
+    fn snapshot(&self) -> impl Fn(&[u8]) -> Result<Option<Vec<u8>>> {
+        let snapshot = self.db.snapshot();
+        move |key| Ok(snapshot.get(&self.db, key)?.map(|value| value.to_vec()))
+    }
+
+    fn call(&self, call: Call, key: &[u8], value: &[u8]) -> Result<bool> {
+        let db = &self.db;
+        match call {
+            Call::ContainsKey => ensure!(db.contains_key(key)?),
+            Call::ApproximateLen => return Ok(false),
+            Call::Stats => drop(black_box(db.stats())),
+            Call::KeyspaceNames => ensure!(!db.keyspace_names()?.is_empty()),
+            Call::InsertWithTtl => db.insert_with_ttl(key, value, Duration::from_secs(86_400))?,
+            Call::Update => drop(db.update(key, |old| old.map(<[u8]>::to_vec))?),
+            Call::CompareAndSwap => ensure!(db.compare_and_swap(key, Some(value), Some(value))?),
+            Call::Sync => db.sync()?,
+            Call::Flush => db.flush()?,
+            Call::Compact => db.compact()?,
+            Call::ClearKeyspace(name) => db.clear_keyspace(name)?,
+            Call::DropKeyspace(name) => db.drop_keyspace(name)?,
+            Call::Checkpoint(dir) => db.checkpoint(dir)?,
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,172 @@
+//! Runs sievedb, RocksDB, fjall, LMDB and redb on the same work. README.md gives the method.
+//!
+//! This process only plans and reports. Each engine's turn at each case is a child process, which
+//! prints its figures as lines of JSON.
+
+mod data;
+mod engines;
+mod heap;
+mod job;
+mod os;
+mod random;
+mod report;
+mod results;
+mod rows;
+mod store;
+mod suites;
+mod timing;
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::engines::Name;
+use crate::job::{Figure, Job, Suite};
+use crate::results::{Header, Results};
+
+const TARGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target");
+
+/// Runs sievedb and its peers on the same work, and prints a Markdown table.
+#[derive(Parser)]
+#[command(name = "run")]
+struct Args {
+    #[arg(default_value = "main")]
+    suite: Suite,
+    /// [default: all that the suite has; ribbon on the random shape only]
+    #[arg(short, long, value_delimiter = ',')]
+    engines: Vec<Name>,
+    /// Rows as --list names them; a final * matches anything [default: all]
+    #[arg(short, long, value_delimiter = ',')]
+    rows: Vec<String>,
+    /// Shapes or cases as --list names them [default: all]
+    #[arg(short, long, value_delimiter = ',')]
+    shapes: Vec<String>,
+    /// Records in the largest store [default: 5000000; scale 50000000; breadth 1000000]
+    #[arg(short = 'n', long, value_parser = clap::value_parser!(u64).range(10_000..1 << 30))]
+    records: Option<u64>,
+    /// [default: 3; scale and features 1]
+    #[arg(long)]
+    runs: Option<usize>,
+    /// How long a time-boxed row is measured [default: 300; breadth 100; scale 2000]
+    #[arg(short, long)]
+    millis: Option<u64>,
+    /// Where to keep the stores: on a real disk
+    #[arg(long, default_value = TARGET)]
+    dir: PathBuf,
+    /// Where to save the raw figures; the table and the chart go beside them
+    /// [default: target/results/SUITE.jsonl]
+    #[arg(short, long)]
+    out: Option<PathBuf>,
+    /// Run nothing: make the table and the chart from saved figures
+    #[arg(long, value_name = "FILE.jsonl")]
+    render: Option<PathBuf>,
+    /// Run nothing: list the rows, and the suite's shapes
+    #[arg(long)]
+    list: bool,
+    #[arg(long, hide = true)]
+    job: Option<String>,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    if let Some(job) = &args.job {
+        suites::run(serde_json::from_str(job)?)
+    } else if let Some(path) = &args.render {
+        render(path)
+    } else if args.list {
+        println!("shapes: {}\n", args.suite.plan().cases.join(", "));
+        rows::ALL.iter().for_each(|row| println!("{:24}{}", row.id, row.label));
+        Ok(())
+    } else {
+        run(&args)
+    }
+}
+
+fn run(args: &Args) -> Result<()> {
+    let plan = args.suite.plan();
+    for shape in &args.shapes {
+        ensure!(plan.cases.contains(&shape.as_str()), "no shape is called {shape}: see --list");
+    }
+    for pattern in &args.rows {
+        let known = rows::ALL.iter().any(|row| rows::matches(pattern, row.id));
+        ensure!(known, "no row is called {pattern}: see --list");
+    }
+    for engine in &args.engines {
+        ensure!(plan.engines.contains(engine), "this suite does not run {}", engine.label());
+    }
+    let mut engines = if args.engines.is_empty() { plan.engines } else { &args.engines }.to_vec();
+    let mut cases = plan.cases.to_vec();
+    cases.retain(|case| args.shapes.is_empty() || args.shapes.iter().any(|shape| shape == case));
+    let records = args.records.unwrap_or(plan.records);
+
+    let default_out = Path::new(TARGET).join(format!("results/{}.jsonl", plan.name));
+    let out = args.out.clone().unwrap_or(default_out);
+    fs::create_dir_all(out.parent().context("--out needs a file name")?)?;
+    fs::create_dir_all(&args.dir)?;
+    let mut saved = File::create(&out)?;
+    writeln!(saved, "{}", serde_json::to_string(&Header::describe(args.suite, records)?)?)?;
+
+    let (start, mut failures) = (Instant::now(), Vec::new());
+    for run in 1..=args.runs.unwrap_or(plan.runs) {
+        for &case in &cases {
+            for &engine in &engines {
+                // Ribbon differs from Bloom in its filters alone, whose target is on this shape.
+                if engine == Name::Ribbon && case != "random" && args.engines.is_empty() {
+                    continue;
+                }
+                let turn = format!("run {run}, {case}, {}", engine.label());
+                eprintln!("[{:4} s] {turn}", start.elapsed().as_secs());
+                let dir = tempfile::tempdir_in(&args.dir)?;
+                // Let no engine pay for what the one before it left to write or free.
+                rustix::fs::syncfs(File::open(&dir)?)?;
+                let job = Job {
+                    suite: args.suite,
+                    engine,
+                    case: case.to_owned(),
+                    rows: args.rows.clone(),
+                    records,
+                    millis: args.millis.unwrap_or(plan.millis),
+                    dir: dir.path().to_owned(),
+                    to_be_killed: false,
+                };
+                if !collect(&job, &mut saved)? {
+                    failures.push(turn);
+                }
+            }
+        }
+        engines.rotate_left(1);
+    }
+    eprintln!("[{:4} s] saved {}", start.elapsed().as_secs(), out.display());
+    render(&out)?;
+    ensure!(failures.is_empty(), "failed: {}", failures.join("; "));
+    Ok(())
+}
+
+/// Runs a job in a child, saving each figure as it comes. Returns whether the child succeeded.
+fn collect(job: &Job, saved: &mut File) -> Result<bool> {
+    let mut child = job.command()?.stdout(Stdio::piped()).spawn()?;
+    for line in BufReader::new(child.stdout.take().expect("it is piped")).lines() {
+        let line = line?;
+        let figure: Figure = serde_json::from_str(&line)?;
+        let shown = rows::find(&figure.row)?.unit.show(figure.value);
+        eprintln!("         {:24}{shown}", figure.row);
+        writeln!(saved, "{line}")?;
+    }
+    Ok(child.wait()?.success())
+}
+
+fn render(path: &Path) -> Result<()> {
+    let results = Results::read(path)?;
+    let table = report::table(&results);
+    print!("{table}");
+    fs::write(path.with_extension("md"), table)?;
+    if results.header.suite == Suite::Main {
+        fs::write(path.with_extension("svg"), report::chart(&results))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! The saved results: a line of JSON for the header, then one for each figure.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::engines::Name;
+use crate::job::{Figure, Suite};
+use crate::os;
+
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    pub suite: Suite,
+    pub records: u64,
+    pub arguments: Vec<String>,
+    pub machine: String,
+    pub versions: String,
+}
+
+impl Header {
+    pub fn describe(suite: Suite, records: u64) -> Result<Self> {
+        let machine = format!(
+            "{}, {} cores, {} GiB, Linux {}",
+            os::field("/proc/cpuinfo", "model name").unwrap_or(std::env::consts::ARCH.to_owned()),
+            std::thread::available_parallelism()?,
+            os::number("/proc/meminfo", "MemTotal")? >> 20,
+            std::fs::read_to_string("/proc/sys/kernel/osrelease")?.trim(),
+        );
+        let versions = ["sievedb", "librocksdb-sys", "fjall", "heed", "redb"].map(|name| {
+            let entry =
+                include_str!("../Cargo.lock").split_once(&format!("\"{name}\"\nversion = \""));
+            let version = entry.and_then(|(_, rest)| rest.split('"').next());
+            format!("{name} {}", version.expect("it is a dependency"))
+        });
+        let arguments = std::env::args().skip(1).collect();
+        Ok(Self { suite, records, arguments, machine, versions: versions.join(", ") })
+    }
+}
+
+pub struct Results {
+    pub header: Header,
+    pub figures: Vec<Figure>,
+}
+
+impl Results {
+    pub fn read(path: &Path) -> Result<Self> {
+        let parse = || {
+            let text = std::fs::read_to_string(path)?;
+            let (header, figures) = text.split_once('\n').context("it has no header")?;
+            let figures = figures.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+            anyhow::Ok(Self { header: serde_json::from_str(header)?, figures })
+        };
+        parse().with_context(|| format!("cannot read results from {}", path.display()))
+    }
+
+    pub fn engines(&self) -> BTreeSet<Name> {
+        self.figures.iter().map(|figure| figure.engine).collect()
+    }
+
+    /// The figure of each run, least first.
+    pub fn runs(&self, case: &str, row: &str, engine: Name) -> Vec<f64> {
+        // RocksDB runs once, with enough memory, and is the yardstick for both budgets.
+        let shared = case == "tight-budget" && engine != Name::Sievedb;
+        let case = if shared { "default-budget" } else { case };
+        let wanted =
+            |figure: &&Figure| (&*figure.case, &*figure.row, figure.engine) == (case, row, engine);
+        let mut values: Vec<_> =
+            self.figures.iter().filter(wanted).map(|figure| figure.value).collect();
+        values.sort_by(f64::total_cmp);
+        values
+    }
+
+    pub fn median(&self, case: &str, row: &str, engine: Name) -> Option<f64> {
+        let values = self.runs(case, row, engine);
+        Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+    }
+
+    /// How many times better sievedb does than the better of RocksDB and fjall.
+    pub fn lead(&self, case: &str, row: &str) -> Option<f64> {
+        let peers = [Name::Rocksdb, Name::Ribbon, Name::Fjall];
+        let best =
+            peers.into_iter().filter_map(|peer| self.median(case, row, peer)).reduce(f64::min);
+        Some(best? / self.median(case, row, Name::Sievedb)?)
+    }
+}

@@ -1,0 +1,163 @@
+//! Times every public call on one store. Those that write store the values that are there.
+
+use anyhow::{Result, ensure};
+
+use super::commands;
+use crate::data::{Data, Records, Scratch, absent, present};
+use crate::engines::{Bank, Call, Lsm, Name, Setup, Span};
+use crate::job::Job;
+use crate::random::Rng;
+use crate::store::Store;
+use crate::{rows, timing};
+
+pub fn run<E: Lsm>(job: &Job, data: &Data) -> Result<()> {
+    let ours = |id: &str| id.starts_with("call-") || id.starts_with("command-");
+    if !rows::ALL.iter().any(|row| ours(row.id) && job.wants(row.id)) {
+        return Ok(());
+    }
+    let store = Store::<E>::create(job, data, Setup { short_scans: true, ..Setup::default() })?;
+    store.fill()?;
+    reads(&store)?;
+    upkeep(&store)?;
+    writes(&store)?;
+    let (store, took) = store.reopen((present(0), Some(0)))?;
+    job.report("call-open", took);
+    let Store { engine, dir, .. } = store;
+    let close = timing::once(|| {
+        drop(engine);
+        Ok(())
+    });
+    job.report("call-close", close?);
+
+    if job.engine == Name::Sievedb {
+        commands::run(job, dir.path(), data)?;
+    }
+    // This one adds keys, so it comes last.
+    job.row("call-transaction", || {
+        let bank = E::Bank::open(dir.path())?;
+        let (mut rng, [mut a, mut b]) = (Rng::new("bank"), Default::default());
+        timing::repeat(job.time_box() / 3, || {
+            let from = rng.below(data.len);
+            let accounts = [data.key(absent(from), &mut a), data.key(absent(from + 1), &mut b)];
+            ensure!(bank.transfer(accounts, 0)? == [[0; 8]; 2], "a balance is wrong");
+            Ok(())
+        })
+    })
+}
+
+/// Measures a row by repeating `op` on random records. It returns false if the store cannot do it.
+fn time<E: Lsm>(
+    store: &Store<E>,
+    row: &str,
+    mut op: impl FnMut(&[u8], &[u8]) -> Result<bool>,
+) -> Result<()> {
+    let (job, mut rng, mut buffer) = (store.job, Rng::new(row), Scratch::default());
+    let mut once = || {
+        let (key, value) = store.data.record(rng.below(store.data.len), 0, &mut buffer);
+        op(key, value)
+    };
+    if job.wants(row) && once()? {
+        job.report(row, timing::repeat(job.time_box() / 3, || once().map(drop))?);
+    }
+    Ok(())
+}
+
+fn done(outcome: Result<()>) -> Result<bool> {
+    outcome.map(|()| true)
+}
+
+fn reads<E: Lsm>(store: &Store<E>) -> Result<()> {
+    let Store { job, engine, data, .. } = store;
+    time(store, "call-get", |key, _| {
+        done(engine.get(key, |found| data.check(key, Some(0), found)))
+    })?;
+    job.row("call-get-many", || {
+        let mut rng = Rng::new("many");
+        timing::rounds(job.time_box() / 3, || {
+            store.lookups(20, true, || store.any_present(&mut rng))
+        })
+    })?;
+    let first_of = |span: Span| {
+        let mut found = false;
+        engine.scan(span, |key, value| {
+            data.check(key, Some(0), Some(value));
+            found = true;
+            false
+        })?;
+        ensure!(found, "a scan found nothing");
+        Ok(true)
+    };
+    time(store, "call-iter", |_, _| first_of(Span::Owned))?;
+    time(store, "call-last", |_, _| first_of(Span::Backwards))?;
+    time(store, "call-seek", |key, _| first_of(Span::From(key)))?;
+    time(store, "call-prefix", |key, _| first_of(Span::Prefix(&key[..8])))?;
+    time(store, "call-snapshot", |key, _| {
+        data.check(key, Some(0), engine.snapshot()(key)?.as_deref());
+        Ok(true)
+    })?;
+    time(store, "call-keyspace", |_, _| done(engine.keyspace("default").map(drop)))?;
+    [
+        ("call-contains-key", Call::ContainsKey),
+        ("call-approximate-len", Call::ApproximateLen),
+        ("call-stats", Call::Stats),
+        ("call-keyspace-names", Call::KeyspaceNames),
+    ]
+    .into_iter()
+    .try_for_each(|(row, call)| time(store, row, |key, value| engine.call(call, key, value)))
+}
+
+fn upkeep<E: Lsm>(store: &Store<E>) -> Result<()> {
+    let Store { job, engine, data, .. } = store;
+    job.row("call-compact", || timing::once(|| engine.call(Call::Compact, &[], &[]).map(drop)))?;
+    time(store, "call-wait-idle", |_, _| done(engine.settle()))?;
+    time(store, "call-checkpoint", |key, value| {
+        engine.call(Call::Checkpoint(&job.scratch()?.path().join("copy")), key, value)
+    })?;
+    time(store, "call-clear-keyspace", |key, value| {
+        engine.put_in(&engine.keyspace("other")?, key, value)?;
+        engine.call(Call::ClearKeyspace("other"), key, value)
+    })?;
+    time(store, "call-drop-keyspace", |key, value| {
+        engine.put_in(&engine.keyspace("other")?, key, value)?;
+        engine.call(Call::DropKeyspace("other"), key, value)
+    })?;
+    for (row, call) in [("call-sync", Call::Sync), ("call-flush", Call::Flush)] {
+        time(store, row, |key, value| {
+            engine.put(key, value).and_then(|()| engine.call(call, key, value))
+        })?;
+    }
+    job.row("call-ingest", || {
+        let mut records = Records::default();
+        records.refill(data, Data::random(100).sorted());
+        timing::repeat(job.time_box() / 3, || engine.ingest(&records))
+    })?;
+    engine.settle()
+}
+
+fn writes<E: Lsm>(store: &Store<E>) -> Result<()> {
+    let Store { engine, data, .. } = store;
+    for (row, call) in [
+        ("call-update", Call::Update),
+        ("call-compare-and-swap", Call::CompareAndSwap),
+        ("call-insert-with-ttl", Call::InsertWithTtl),
+    ] {
+        time(store, row, |key, value| engine.call(call, key, value))?;
+    }
+    time(store, "call-insert", |key, value| done(engine.put(key, value)))?;
+    let (mut rng, mut records) = (Rng::new("batch"), Records::default());
+    time(store, "call-batch", |_, _| {
+        done(engine.put_batch(records.refill(data, (0..10).map(|_| rng.below(data.len)))))
+    })?;
+    // A key cut short lies just before a stored one.
+    time(store, "call-remove", |key, _| done(engine.remove(&key[..15])))?;
+    if E::REMOVES_RANGES && store.job.wants("call-remove-range") {
+        // A fixed number, since the flush that follows pays for each.
+        let mut buffer = Scratch::default();
+        let (_, each) = timing::bounded(1_000, store.job.time_box(), |_| {
+            let key = data.key(present(rng.below(data.len)), &mut buffer);
+            engine.remove_range(&key[..15], key)
+        })?;
+        store.job.report("call-remove-range", each);
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The scale suite: one long load in batches, measured at a tenth of the way and at the end.
+
+use anyhow::Result;
+
+use crate::data::{Data, Scratch, present};
+use crate::engines::{Engine, Rocks, Setup, Sieve};
+use crate::job::Job;
+use crate::random::Rng;
+use crate::store::Store;
+use crate::{heap, os, timing};
+
+const DEFAULT_BUDGET: usize = 256 << 20;
+
+pub fn rocksdb(job: &Job) -> Result<()> {
+    // It runs once, with all of its filters and indexes in memory.
+    if job.case == "default-budget" {
+        measure::<Rocks<false>>(job, &Data::random(job.records), Setup::default())?;
+    }
+    Ok(())
+}
+
+pub fn sievedb(job: &Job) -> Result<()> {
+    // A byte a record: the filters alone take a quarter more.
+    let tight = job.case == "tight-budget";
+    let budget = if tight { job.records.max(4 << 20) as usize } else { DEFAULT_BUDGET };
+    let data = Data::random(job.records);
+    let heap = heap::Watch::start();
+    let store = measure::<Sieve>(job, &data, Setup { budget, ..Setup::default() })?;
+    metadata_reads(&store)?;
+    job.report("heap", heap.peak_percent_of(budget));
+    Ok(())
+}
+
+fn measure<'a, E: Engine>(job: &'a Job, data: &'a Data, setup: Setup) -> Result<Store<'a, E>> {
+    let store = Store::<E>::create(job, data, setup)?;
+    let (written_before, mut took, mut loaded) = (os::bytes_written()?, 0.0, 0);
+    let mut load_to = |len: u64| {
+        took +=
+            timing::once(|| store.put_batches(loaded..len).and_then(|()| store.engine.settle()))?;
+        loaded = len;
+        let written = (os::bytes_written()? - written_before) as f64;
+        anyhow::Ok((took / len as f64, written / (len as f64 * data.record_bytes())))
+    };
+    let (early, whole) = (load_to(data.len / 10)?, load_to(data.len)?);
+    job.report("load-batch", whole.0);
+    job.report("load-growth", whole.0 / early.0);
+    job.report("written", whole.1);
+    job.report("written-growth", whole.1 / early.1);
+    job.report(
+        "disk",
+        os::disk_bytes(store.dir.path()) as f64 / (data.len as f64 * data.record_bytes()),
+    );
+    store.uniform_gets()?;
+    let (store, took) = store.reopen((present(0), Some(0)))?;
+    job.report("open", took);
+    Ok(store)
+}
+
+/// The most that any one lookup reads of filters and indexes, starting from a fresh open.
+fn metadata_reads(store: &Store<Sieve>) -> Result<()> {
+    let (mut rng, mut buffer) = (Rng::new("metadata"), Scratch::default());
+    let (mut most_reads, mut largest_read) = (0.0_f64, 0.0_f64);
+    let mut before = store.engine.db.stats();
+    for _ in 0..20_000 {
+        let lookup =
+            if rng.percent(50) { store.any_present(&mut rng) } else { store.any_absent(&mut rng) };
+        store.get(lookup, &mut buffer)?;
+        let after = store.engine.db.stats();
+        let runs: usize = after.keyspaces.iter().map(|keyspace| keyspace.runs.len()).sum();
+        let reads = (after.metadata_reads - before.metadata_reads) as f64;
+        let bytes = (after.metadata_bytes_read - before.metadata_bytes_read) as f64;
+        most_reads = most_reads.max(reads / runs as f64);
+        largest_read = largest_read.max(bytes / reads.max(1.0));
+        before = after;
+    }
+    store.job.report("metadata-reads", most_reads);
+    store.job.report("metadata-page", largest_read);
+    Ok(())
+}
