@@ -59,6 +59,7 @@ pub use crate::record::MAX_BATCH_LEN;
 /// What tests need to take control of a store. It is not a stable interface.
 #[cfg(feature = "testing")]
 pub mod testing {
+    pub use crate::fs::sim::{Call, CallKind, SimFs, Verdict};
     pub use crate::fs::{File, Fs, Lock, RealFs};
     pub use crate::options::Tuning;
 }

@@ -175,11 +175,13 @@ impl Committer {
 
     /// Must come before a change to the manifest that is later than the log's writes:
     /// otherwise a power cut could keep the change and lose them.
+    #[track_caller]
     pub fn sync_while_locked(&self, writer: &mut Writer) -> Result<()> {
         self.sync(writer, |_| {}).map(|seq| self.group.advance(seq))
     }
 
     /// Syncs the log, and returns the last write that is now durable.
+    #[track_caller]
     fn sync<W: std::ops::DerefMut<Target = Writer>>(
         &self,
         mut writer: W,

@@ -2,6 +2,8 @@
 
 mod dir;
 mod real;
+#[cfg(feature = "testing")]
+pub mod sim;
 mod window;
 
 use std::ffi::OsString;
@@ -33,6 +35,7 @@ pub trait Fs: Debug + Send + Sync {
     /// Removes a name. Whoever has the file open can still read it.
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Makes the directory's names durable.
+    #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     /// Locks a file, creating it if need be. `None` means that somebody else holds it.
     fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>>;
@@ -51,6 +54,7 @@ pub trait File: Send + Sync {
     /// The length in bytes.
     fn size(&self) -> io::Result<u64>;
     /// Makes the contents and the length durable.
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
 }
 

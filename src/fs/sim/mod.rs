@@ -1,0 +1,384 @@
+//! A file system in memory that keeps no promise beyond those of [`Fs`].
+
+mod disk;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::{Condvar, Mutex};
+
+use super::{File, Fs, Lock};
+use disk::{Disk, Inode, Node};
+
+/// A simulated disk, with its page cache. Clones are handles to the same one.
+#[derive(Clone)]
+pub struct SimFs(Arc<Shared>);
+
+/// A call that a [`SimFs`] is about to carry out.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    /// What is asked for.
+    pub kind: CallKind,
+    /// The file or directory. For a rename or a link, the new name.
+    pub path: &'a Path,
+    /// The line that made the call. Only syncs are traced beyond the simulation itself.
+    pub site: &'static Location<'static>,
+}
+
+/// The methods of [`Fs`] and [`File`] that can fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "each is named after its method")]
+pub enum CallKind {
+    Create,
+    Open,
+    CreateDir,
+    List,
+    Rename,
+    HardLink,
+    Remove,
+    SyncDir,
+    Lock,
+    Read,
+    Write,
+    Size,
+    Sync,
+}
+
+/// What becomes of a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It works.
+    Proceed,
+    /// It reports an error. A write may have written any prefix, and any change to a directory but a link may
+    /// have happened. A file's sync drops some pages for good, though reads still see them.
+    Fail,
+    /// A sync reports success and does nothing. Other calls work.
+    SkipSync,
+}
+
+type Interceptor = Arc<dyn Fn(&SimFs, Call<'_>) -> Verdict + Send + Sync>;
+
+struct Shared {
+    state: Mutex<State>,
+    unlocked: Condvar,
+}
+
+struct State {
+    disk: Disk,
+    rng: Rng,
+    interceptor: Option<Interceptor>,
+    capacity: Option<usize>,
+    open_files: usize,
+    open_file_limit: usize,
+}
+
+impl SimFs {
+    /// An empty disk. `seed` decides what failed calls leave behind.
+    pub fn new(seed: u64) -> Self {
+        Self::holding(Disk::new(), seed)
+    }
+
+    fn holding(disk: Disk, seed: u64) -> Self {
+        let state = State {
+            disk,
+            rng: Rng::with_seed(seed),
+            interceptor: None,
+            capacity: None,
+            open_files: 0,
+            open_file_limit: 1024,
+        };
+        Self(Arc::new(Shared { state: Mutex::new(state), unlocked: Condvar::new() }))
+    }
+
+    /// A new disk, as a power cut at this instant might leave this one, which is not disturbed.
+    ///
+    /// Each unsynced page is kept, lost or torn, and each unsynced change to a directory is kept
+    /// or lost, in any combination. A file that grew has any length from the old to the new, with
+    /// zeros or noise where pages were lost.
+    pub fn after_power_cut(&self, seed: u64) -> Self {
+        Self::holding(self.0.state.lock().disk.after_power_cut(&mut Rng::with_seed(seed)), seed)
+    }
+
+    /// A new disk, as killing the process would leave this one: unlocked, and no better synced.
+    pub fn after_kill(&self) -> Self {
+        let state = self.0.state.lock();
+        Self::holding(state.disk.after_kill(), state.rng.get_seed())
+    }
+
+    /// Asks `decide` before each call from now on. It may block, and may use the disk.
+    pub fn intercept(&self, decide: impl Fn(&Self, Call<'_>) -> Verdict + Send + Sync + 'static) {
+        let _previous = self.0.state.lock().interceptor.replace(Arc::new(decide));
+    }
+
+    /// Lets every call proceed again, and lifts the capacity.
+    pub fn heal(&self) {
+        self.intercept(|_, _| Verdict::Proceed);
+        self.0.state.lock().capacity = None;
+    }
+
+    /// Makes writes stop short with [`ErrorKind::StorageFull`] once all files total `bytes`.
+    pub fn set_capacity(&self, bytes: usize) {
+        self.0.state.lock().capacity = Some(bytes);
+    }
+
+    /// Sets how many files, locks included, may be open at once.
+    pub fn set_open_file_limit(&self, limit: usize) {
+        self.0.state.lock().open_file_limit = limit;
+    }
+
+    /// How many files are open, locks included.
+    pub fn open_files(&self) -> usize {
+        self.0.state.lock().open_files
+    }
+
+    /// Every file and its contents.
+    pub fn files(&self) -> BTreeMap<PathBuf, Arc<Vec<u8>>> {
+        self.0.state.lock().disk.files()
+    }
+
+    /// A hash of [`SimFs::files`].
+    pub fn fingerprint(&self) -> u64 {
+        self.0.state.lock().disk.fingerprint()
+    }
+
+    #[track_caller]
+    fn verdict(&self, kind: CallKind, path: &Path) -> Verdict {
+        let call = Call { kind, path, site: Location::caller() };
+        let interceptor = self.0.state.lock().interceptor.clone();
+        interceptor.map_or(Verdict::Proceed, |decide| decide(self, call))
+    }
+
+    /// Carries out a call that happens whole or not at all.
+    fn attempt<T>(
+        &self,
+        kind: CallKind,
+        path: &Path,
+        action: impl FnOnce(&mut State) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let verdict = self.verdict(kind, path);
+        let mut state = self.0.state.lock();
+        if verdict != Verdict::Fail {
+            return action(&mut state);
+        }
+        if kind != CallKind::HardLink && state.rng.bool() {
+            let _ = action(&mut state);
+        }
+        Err(injected())
+    }
+
+    fn handle(&self, path: &Path, inode: Inode, access: Access) -> io::Result<Handle> {
+        let mut state = self.0.state.lock();
+        if state.open_files >= state.open_file_limit {
+            return Err(io::Error::other("too many open files"));
+        }
+        state.open_files += 1;
+        Ok(Handle { fs: self.clone(), path: path.into(), inode, access })
+    }
+}
+
+fn injected() -> io::Error {
+    io::Error::other("injected fault")
+}
+
+fn create_file(disk: &mut Disk, path: &Path) -> io::Result<Inode> {
+    let inode = Inode::default();
+    disk.link(path, Node::File(inode.clone()))?;
+    Ok(inode)
+}
+
+impl fmt::Debug for SimFs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.files().iter().map(|(path, bytes)| (path, bytes.len()))).finish()
+    }
+}
+
+impl Fs for SimFs {
+    fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        let inode =
+            self.attempt(CallKind::Create, path, |state| create_file(&mut state.disk, path))?;
+        Ok(Box::new(self.handle(path, inode, Access::Write)?))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        let inode = self.attempt(CallKind::Open, path, |state| state.disk.file(path))?;
+        Ok(Box::new(self.handle(path, inode, Access::Read)?))
+    }
+
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        self.attempt(CallKind::CreateDir, path, |state| {
+            let dir = state.disk.new_dir();
+            state.disk.link(path, dir)
+        })
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
+        self.attempt(CallKind::List, dir, |state| {
+            let mut names: Vec<_> = state.disk.dir(dir)?.cached.keys().cloned().collect();
+            state.rng.shuffle(&mut names);
+            Ok(names)
+        })
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        assert_eq!(from.parent(), to.parent(), "only a rename within a directory is atomic");
+        self.attempt(CallKind::Rename, to, |state| {
+            let node = state.disk.node(from)?;
+            let (_, old_name) = state.disk.parent(from)?;
+            let (dir, new_name) = state.disk.parent(to)?;
+            dir.change(vec![(old_name, None), (new_name, Some(node))]);
+            Ok(())
+        })
+    }
+
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.attempt(CallKind::HardLink, to, |state| {
+            let inode = state.disk.file(from)?;
+            state.disk.link(to, Node::File(inode))
+        })
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.attempt(CallKind::Remove, path, |state| {
+            state.disk.file(path)?;
+            let (dir, name) = state.disk.parent(path)?;
+            dir.change(vec![(name, None)]);
+            Ok(())
+        })
+    }
+
+    #[track_caller]
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        match self.verdict(CallKind::SyncDir, dir) {
+            Verdict::Proceed => self.0.state.lock().disk.dir(dir)?.sync(),
+            Verdict::Fail => return Err(injected()),
+            Verdict::SkipSync => {}
+        }
+        Ok(())
+    }
+
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+        let inode = self.attempt(CallKind::Lock, path, |state| {
+            state.disk.file(path).or_else(|_| create_file(&mut state.disk, path))
+        })?;
+        let mut handle = self.handle(path, inode.clone(), Access::Read)?;
+        let mut contents = inode.lock();
+        if contents.exclusive_lock || contents.shared_locks > 0 {
+            drop(contents);
+            return Ok(None);
+        }
+        contents.exclusive_lock = true;
+        handle.access = Access::ExclusiveLock;
+        Ok(Some(Box::new(handle)))
+    }
+
+    fn lock_shared(&self, path: &Path) -> io::Result<Lock> {
+        let inode = self.attempt(CallKind::Lock, path, |state| state.disk.file(path))?;
+        let mut handle = self.handle(path, inode.clone(), Access::Read)?;
+        let mut state = self.0.state.lock();
+        self.0.unlocked.wait_while(&mut state, |_| {
+            let mut contents = inode.lock();
+            contents.shared_locks += usize::from(!contents.exclusive_lock);
+            contents.exclusive_lock
+        });
+        handle.access = Access::SharedLock;
+        Ok(Box::new(handle))
+    }
+
+    fn open_file_limit(&self) -> usize {
+        self.0.state.lock().open_file_limit
+    }
+}
+
+#[derive(PartialEq)]
+enum Access {
+    Read,
+    Write,
+    ExclusiveLock,
+    SharedLock,
+}
+
+/// Whoever changes a file's bytes holds the state's lock too, so that a cut sees one instant.
+struct Handle {
+    fs: SimFs,
+    path: PathBuf,
+    inode: Inode,
+    access: Access,
+}
+
+impl Handle {
+    fn check_writable(&self) -> io::Result<()> {
+        if self.access == Access::Write { Ok(()) } else { Err(ErrorKind::PermissionDenied.into()) }
+    }
+}
+
+impl File for Handle {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.fs.attempt(CallKind::Read, &self.path, |_| {
+            let contents = self.inode.lock();
+            let rest = contents.cached.get(offset as usize..).unwrap_or_default();
+            buffer.copy_from_slice(rest.get(..buffer.len()).ok_or(ErrorKind::UnexpectedEof)?);
+            Ok(())
+        })
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.check_writable()?;
+        let verdict = self.fs.verdict(CallKind::Write, &self.path);
+        let mut state = self.fs.0.state.lock();
+        let free = state.capacity.map_or(usize::MAX, |capacity| {
+            capacity.saturating_sub(state.disk.files().values().map(|file| file.len()).sum())
+        });
+        let mut contents = self.inode.lock();
+        let room = contents.cached.len().saturating_add(free).saturating_sub(offset as usize);
+        let (len, result) = match verdict {
+            Verdict::Fail => (state.rng.usize(..=bytes.len().min(room)), Err(injected())),
+            _ if room < bytes.len() => (room, Err(ErrorKind::StorageFull.into())),
+            _ => (bytes.len(), Ok(())),
+        };
+        contents.write(&bytes[..len], offset as usize);
+        result
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        self.fs.attempt(CallKind::Size, &self.path, |_| Ok(self.inode.lock().cached.len() as u64))
+    }
+
+    #[track_caller]
+    fn sync(&self) -> io::Result<()> {
+        self.check_writable()?;
+        let verdict = self.fs.verdict(CallKind::Sync, &self.path);
+        let mut state = self.fs.0.state.lock();
+        match verdict {
+            Verdict::Proceed => self.inode.lock().sync(|| true),
+            Verdict::SkipSync => {}
+            Verdict::Fail => {
+                self.inode.lock().sync(|| state.rng.bool());
+                return Err(injected());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let mut state = self.fs.0.state.lock();
+        state.open_files -= 1;
+        match self.access {
+            Access::Read | Access::Write => {}
+            Access::SharedLock => self.inode.lock().shared_locks -= 1,
+            Access::ExclusiveLock => {
+                self.inode.lock().exclusive_lock = false;
+                self.fs.0.unlocked.notify_all();
+            }
+        }
+    }
+}
