@@ -1,0 +1,350 @@
+//! Damaged files give the right answer, or an error that names them.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fastrand::Rng;
+use sievedb::testing::SimFs;
+use sievedb::{Bytes, Compression, Db, Result};
+
+use crate::harness::config::{Clock, Config, STORE, pick};
+use crate::harness::model::{Row, contents};
+use crate::harness::replay::{Context, seeds};
+use crate::support::*;
+
+const KEYS: usize = 60;
+const RESIDENT: Config =
+    Config { prefix_filter: Some(8), table_bytes: 700, memtable_bytes: 1 << 20, ..Config::TINY };
+const PAGED: Config = Config { metadata_bytes: Some(0), ..RESIDENT };
+
+fn open(config: Config, disk: &SimFs, read_only: bool) -> Result<Db> {
+    Clock::default().install(config.builder_on(disk, STORE)).read_only(read_only).open()
+}
+
+/// A small store with every kind of entry and of table section. `flavour` goes into its values.
+fn specimen(config: Config, flavour: &str) -> (SimFs, Db) {
+    let disk = SimFs::new(0);
+    let db = open(config, &disk, false).unwrap();
+    db.ingest((0..KEYS).step_by(2).map(|n| (key(n), flavour.repeat(n % 7)))).unwrap();
+    db.compact().unwrap();
+    let _keeps_old_versions = db.snapshot();
+    let other = db.keyspace("other").unwrap();
+    for round in 0..2 {
+        other.insert(key(round), flavour).unwrap();
+        db.insert(key(4), flavour).unwrap();
+        db.remove(key(4 + round)).unwrap();
+        db.remove_range(key(20 + 20 * round)..key(26 + 20 * round)).unwrap();
+        db.insert_with_ttl(key(23), flavour, Duration::from_secs(99)).unwrap();
+        db.insert(key(4), flavour.repeat(9)).unwrap();
+        if round == 0 {
+            db.flush().unwrap();
+        }
+    }
+    (disk, db)
+}
+
+fn closed_specimen(config: Config, flavour: &str) -> SimFs {
+    let (disk, db) = specimen(config, flavour);
+    db.close().unwrap();
+    disk
+}
+
+/// Reads in every way. Each way has its own outcome, so one error does not excuse the rest.
+fn read_everything(db: &Db) -> Vec<Result<Vec<Row>>> {
+    let keys: Vec<_> = (0..KEYS).map(key).collect();
+    let row = |(key, value): (&String, Option<Bytes>)| Some((key.clone().into(), value?));
+    let mut outcomes = vec![
+        db.iter().collect(),
+        db.iter().rev().collect(),
+        db.get_many(&keys).map(|values| keys.iter().zip(values).filter_map(row).collect()),
+        db.keyspace("other").and_then(|other| other.iter().collect()),
+    ];
+    outcomes.extend(keys.iter().map(|key| Ok(Vec::from_iter(row((key, db.get(key)?))))));
+    outcomes.extend(keys.iter().step_by(10).map(|key| db.prefix(&key[..8]).collect()));
+    outcomes
+}
+
+fn without_huge_allocations(run: impl FnOnce()) {
+    let used = allocation_counter::measure(run).bytes_max;
+    assert!(used < 4 << 20, "{used} bytes were allocated for a store of a few thousand");
+}
+
+struct Judge {
+    right: Vec<Vec<Row>>,
+}
+
+impl Judge {
+    fn new(disk: &SimFs) -> Self {
+        let db = open(RESIDENT, disk, true).unwrap();
+        Self { right: read_everything(&db).into_iter().map(Result::unwrap).collect() }
+    }
+
+    /// Returns whether the damage was reported.
+    fn check(&self, config: Config, disk: &SimFs, damaged: &[&PathBuf]) -> bool {
+        let files = disk.files();
+        let mut errors = Vec::new();
+        without_huge_allocations(|| {
+            let db = match open(config, disk, false) {
+                Ok(db) => db,
+                Err(error) => {
+                    assert!(disk.files() == files, "a failed open changed a file: {error}");
+                    return errors.push(error);
+                }
+            };
+            // Compaction must not turn what is damaged into something that looks sound.
+            for compacted in [false, true] {
+                errors.extend(compacted.then(|| db.compact().err()).flatten());
+                for (outcome, right) in read_everything(&db).into_iter().zip(&self.right) {
+                    errors.extend(outcome.map(|rows| assert_eq!(rows, *right)).err());
+                }
+            }
+        });
+        for message in errors.iter().map(ToString::to_string) {
+            assert!(
+                damaged.iter().any(|path| message.contains(path.to_str().unwrap())),
+                "{message}"
+            );
+        }
+        !errors.is_empty()
+    }
+}
+
+fn stored_files(disk: &SimFs) -> Vec<(PathBuf, Vec<u8>)> {
+    let files = disk.files().into_iter().filter(|(_, bytes)| !bytes.is_empty());
+    files.map(|(path, bytes)| (path, bytes.to_vec())).collect()
+}
+
+#[test]
+fn flipping_any_byte_gives_the_right_answer_or_names_the_file() {
+    let disk = closed_specimen(RESIDENT, "sweet");
+    let judge = Judge::new(&disk);
+    for (path, bytes) in stored_files(&disk) {
+        let mut reported = 0;
+        for (at, (config, mask)) in (0..bytes.len())
+            .flat_map(|at| [(RESIDENT, 1 << (at % 8)), (PAGED, 0xFF)].map(|how| (at, how)))
+        {
+            let _context = Context(format!("byte {at} of {} ^ {mask}", path.display()));
+            let mut flipped = bytes.clone();
+            flipped[at] ^= mask;
+            reported += usize::from(judge.check(
+                config,
+                &with_file(&disk, &path, Some(&flipped)),
+                &[&path],
+            ));
+        }
+        // Only bytes that no read here needs, such as a table's summary, may go unreported.
+        assert!(
+            reported > bytes.len(),
+            "{reported} of {} flips in {}",
+            2 * bytes.len(),
+            path.display()
+        );
+        assert!(reported == 2 * bytes.len() || has_extension(&path, "sst"));
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_lengthened_or_gone_is_named() {
+    let disk = closed_specimen(RESIDENT, "sweet");
+    let judge = Judge::new(&disk);
+    for (path, bytes) in stored_files(&disk) {
+        let doubled = bytes.repeat(2);
+        let lengths = (0..bytes.len()).chain([bytes.len() + 1, doubled.len()]);
+        for bytes in lengths.map(|len| Some(&doubled[..len])).chain([None]) {
+            let _context =
+                Context(format!("{:?} bytes of {}", bytes.map(<[u8]>::len), path.display()));
+            let named =
+                if bytes.is_some() { path.clone() } else { path.file_name().unwrap().into() };
+            assert!(judge.check(RESIDENT, &with_file(&disk, &path, bytes), &[&named]));
+        }
+    }
+}
+
+#[test]
+fn losing_the_empty_lock_files_costs_nothing() {
+    let disk = closed_specimen(RESIDENT, "sweet");
+    let judge = Judge::new(&disk);
+    for name in ["LOCK", "READERS"] {
+        let disk = with_file(&disk, &Path::new(STORE).join(name), None);
+        assert_eq!(Judge::new(&disk).right, judge.right);
+        assert!(!judge.check(RESIDENT, &disk, &[]));
+    }
+}
+
+#[test]
+fn a_file_swapped_for_another_or_for_its_twin_in_another_store_is_named() {
+    let (disk, twin) = (closed_specimen(RESIDENT, "sweet"), closed_specimen(RESIDENT, "salty"));
+    let (judge, files) = (Judge::new(&disk), stored_files(&disk));
+    for (path, bytes) in &files {
+        for (other_path, other_bytes) in files.iter().filter(|other| other.0 != *path) {
+            let swapped =
+                with_file(&with_file(&disk, path, Some(other_bytes)), other_path, Some(bytes));
+            assert!(judge.check(RESIDENT, &swapped, &[path, other_path]));
+        }
+        // A foreign manifest makes every table look foreign.
+        let suspects =
+            files.iter().map(|file| &file.0).filter(|it| *it == path || path.ends_with("MANIFEST"));
+        let foreign = with_file(&disk, path, Some(&twin.files()[path]));
+        assert!(judge.check(RESIDENT, &foreign, &Vec::from_iter(suspects)));
+    }
+}
+
+#[test]
+#[ignore = "open fault"]
+fn a_stale_or_foreign_manifest_gets_no_table_deleted() {
+    let (disk, db) = specimen(RESIDENT, "sweet");
+    let manifest = Path::new(STORE).join("MANIFEST");
+    db.close().unwrap();
+    let stale = disk.files()[&manifest].clone();
+    let db = open(RESIDENT, &disk, false).unwrap();
+    fill(&db, 0..KEYS);
+    db.compact().unwrap();
+    db.close().unwrap();
+    let foreign = closed_specimen(RESIDENT, "salty").files()[&manifest].clone();
+    let (empty, db) = new_store(RESIDENT);
+    db.close().unwrap();
+    for bytes in [stale, foreign, empty.files()[&manifest].clone()] {
+        let damaged = with_file(&disk, &manifest, Some(&bytes));
+        assert!(open(RESIDENT, &damaged, false).and_then(|db| contents(&db)).is_err());
+        assert!(files_of(&damaged, "sst") == files_of(&disk, "sst"), "tables were deleted");
+    }
+}
+
+#[test]
+#[ignore = "open fault"]
+fn flipping_a_byte_of_a_live_log_costs_at_most_its_last_record() {
+    let (disk, db) = specimen(RESIDENT, "sweet");
+    db.insert("the last", "record").unwrap();
+    let [(path, mut log)] = files_of(&disk, "wal").try_into().unwrap();
+    let end = log.iter().rposition(|&byte| byte != 0).unwrap() + 1;
+    let last_record = log_bodies(&log).last().unwrap().start - LOG_RECORD_HEADER..end;
+    let whole = Judge::new(&disk);
+    let torn = Judge::new(&with_file(&disk, &path, Some(&log[..last_record.start])));
+    for at in 0..end + 40 {
+        log[at] ^= 1 << (at % 8);
+        let judge = if last_record.contains(&at) { &torn } else { &whole };
+        let reported = judge.check(RESIDENT, &with_file(&disk, &path, Some(&log)), &[&path]);
+        assert_eq!(reported, at < last_record.start, "byte {at}");
+        log[at] ^= 1 << (at % 8);
+    }
+    assert!(whole.check(RESIDENT, &with_file(&disk, &path, None), &[&path]));
+}
+
+// What the fuzzer must know of the formats, to get past their checksums.
+const LOG_HEADER: usize = 32;
+const LOG_RECORD_HEADER: usize = 16;
+const FRAME_HEADER: usize = 8;
+const TABLE_FOOTER: usize = 108;
+
+fn u32_at(bytes: &[u8], at: usize) -> usize {
+    u32::from_le_bytes(*bytes[at..].first_chunk().unwrap()) as usize
+}
+
+fn log_bodies(log: &[u8]) -> Vec<Range<usize>> {
+    let body = |at: usize| at + LOG_RECORD_HEADER..at + LOG_RECORD_HEADER + u32_at(log, at + 4);
+    let bodies = std::iter::successors(Some(body(LOG_HEADER)), |last| Some(body(last.end)));
+    bodies.take_while(|body| !body.is_empty()).collect()
+}
+
+fn table_frames(table: &[u8]) -> Vec<Range<usize>> {
+    let frame = |at: usize| {
+        (at < table.len() - TABLE_FOOTER).then(|| at..at + FRAME_HEADER + u32_at(table, at + 4) / 2)
+    };
+    std::iter::successors(frame(0), |last| frame(last.end)).collect()
+}
+
+/// Changes a few bytes, with a liking for small errors and for huge numbers.
+fn mangle(bytes: &mut [u8], rng: &mut Rng) {
+    for _ in 0..pick(rng, &[1, 1, 1, 2, 4]) {
+        let at = rng.usize(..bytes.len());
+        let rest = &mut bytes[at..];
+        let len = pick(rng, &[1, 1, 2, 4, 5, 8, 10]).min(rest.len());
+        match rng.u8(..7) {
+            0 => rest[0] = rest[0].wrapping_add(pick(rng, &[1, 2, 0xFE, 0xFF])),
+            1 => rest[0] ^= 1 << rng.u8(..8),
+            2 => rest[..len].fill(0),
+            3 => rest[..len].fill(0xFF),
+            4 => {
+                rest[..len].fill(0xFF);
+                rest[len - 1] = pick(rng, &[1, 0x0F, 0x7F]);
+            }
+            5 => rest.rotate_right(len),
+            _ => rng.fill(&mut rest[..len]),
+        }
+    }
+}
+
+/// Mangles all but the last four bytes, and sets those so that the whole has the CRC that it had.
+fn mangle_keeping_crc(bytes: &mut [u8], rng: &mut Rng) {
+    let (front, patch) = bytes.split_last_chunk_mut().unwrap();
+    let before = crc32fast::hash(front);
+    mangle(front, rng);
+    *patch = (u32::from_le_bytes(*patch) ^ before ^ crc32fast::hash(front)).to_le_bytes();
+}
+
+fn mangle_file(path: &Path, bytes: &mut [u8], rng: &mut Rng) {
+    if has_extension(path, "wal") {
+        let body = pick(rng, &log_bodies(bytes));
+        mangle_keeping_crc(&mut bytes[body], rng);
+    } else if !has_extension(path, "sst") {
+        let (checked, crc) = bytes.split_last_chunk_mut().unwrap();
+        mangle(&mut checked[12..], rng);
+        *crc = crc32fast::hash(checked).to_le_bytes();
+    } else if rng.u8(..12) == 0 {
+        let section_ends = bytes.len() - TABLE_FOOTER..bytes.len() - 36;
+        mangle_keeping_crc(
+            &mut bytes[section_ends.start..rng.usize(section_ends.start + 5..=section_ends.end)],
+            rng,
+        );
+    } else {
+        let frame = pick(rng, &table_frames(bytes));
+        let mut crc = crc32fast::Hasher::new_with_initial(frame.start as u32);
+        let (stored, checked) = bytes[frame].split_first_chunk_mut().unwrap();
+        mangle(&mut checked[pick(rng, &[0, 4, 4, 4])..], rng);
+        crc.update(checked);
+        *stored = crc.finalize().to_le_bytes();
+    }
+}
+
+/// Any answer will do here, and any error but a checksum's. Returns the number of files tried.
+pub fn fuzz(seed: u64) -> usize {
+    const CASES: usize = 250;
+    let mut rng = Rng::with_seed(seed);
+    let compression = pick(&mut rng, &[Compression::None, Compression::Lz4]);
+    let config = Config { compression, ..pick(&mut rng, &[RESIDENT, PAGED]) };
+    let (disk, _db) = specimen(config, "sweet");
+    let files = stored_files(&disk);
+    let mut stopped_by_checksums = 0;
+    for case in 0..CASES {
+        let (path, mut bytes) = pick(&mut rng, &files);
+        let _context = Context(format!("SEED={seed}, case {case}, {}", path.display()));
+        mangle_file(&path, &mut bytes, &mut rng);
+        let damaged = with_file(&disk, &path, Some(&bytes));
+        without_huge_allocations(|| {
+            let outcome = open(config, &damaged, false).and_then(|db| {
+                drop((read_everything(&db), db.stats()));
+                let mut cursor = db.cursor();
+                (0..KEYS)
+                    .step_by(7)
+                    .for_each(|n| _ = (cursor.seek_back(key(n)).is_ok(), cursor.next().is_ok()));
+                db.insert(key(1), "new")?;
+                db.tick()?;
+                db.wait_idle()?;
+                db.compact()?;
+                drop(read_everything(&db));
+                db.close()
+            });
+            stopped_by_checksums +=
+                usize::from(outcome.is_err_and(|it| it.to_string().contains("checksum")));
+        });
+    }
+    assert!(stopped_by_checksums < CASES / 5, "the fuzzer no longer knows the formats");
+    CASES
+}
+
+#[test]
+#[ignore = "open fault"]
+fn nonsense_under_valid_checksums_causes_no_panic_hang_or_huge_allocation() {
+    without_hanging(|| seeds(24).for_each(|seed| _ = fuzz(seed)));
+}

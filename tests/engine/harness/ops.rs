@@ -1,0 +1,204 @@
+//! Everything that a workload can ask for. Any subsequence of a workload is a workload too: an
+//! operation on something that is not there does nothing. That is what lets failures shrink.
+
+use std::ops::{Bound, RangeBounds};
+
+use sievedb::{Bytes, Durability};
+
+use super::config::Config;
+
+pub const KEYSPACES: [&str; 3] = ["default", "second", "third"];
+
+/// An index into [`KEYSPACES`].
+pub type Space = usize;
+
+/// How many snapshots, transactions, iterators and cursors may be alive, of each.
+pub const SLOTS: usize = 3;
+
+pub type Bounds = (Bound<Bytes>, Bound<Bytes>);
+
+pub const EVERYTHING: Bounds = (Bound::Unbounded, Bound::Unbounded);
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    Write(Write),
+    Batch(Vec<Write>, Option<Durability>),
+    /// Puts something before the value, or removes the key if given nothing.
+    Update(Space, Bytes, Option<Bytes>),
+    CompareAndSwap {
+        space: Space,
+        key: Bytes,
+        guess_right: bool,
+        new: Option<Bytes>,
+    },
+    Ingest(Space, Vec<(Bytes, Bytes)>),
+    CreateKeyspace(Space, Config),
+    ClearKeyspace(Space),
+    DropKeyspace(Space),
+
+    Read(Source, Space, Read),
+    OpenIter {
+        slot: usize,
+        source: Source,
+        space: Space,
+        span: Span,
+    },
+    Advance {
+        slot: usize,
+        walk: Walk,
+    },
+    OpenCursor {
+        slot: usize,
+        source: Source,
+        space: Space,
+        span: Option<Span>,
+    },
+    Move {
+        slot: usize,
+        moves: Vec<Move>,
+    },
+    Snapshot(usize),
+    OpenReadOnly,
+    /// Drops whatever is in this slot, and the read-only handle.
+    Release(usize),
+
+    Begin(usize),
+    Stage(usize, Write),
+    Commit(usize),
+
+    AdvanceClock {
+        seconds: u64,
+    },
+    Step,
+    Tick,
+    Sync,
+    Flush,
+    Compact,
+    WaitIdle,
+    Checkpoint,
+    Restart(Exit, Config),
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub space: Space,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Insert(Bytes, Bytes),
+    InsertFor { key: Bytes, value: Bytes, seconds: u64 },
+    Remove(Bytes),
+    RemoveRange(Bounds),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    Live,
+    Snapshot(usize),
+    Transaction(usize),
+    ReadOnly,
+}
+
+#[derive(Clone, Debug)]
+pub enum Read {
+    Get(Bytes),
+    ContainsKey(Bytes),
+    GetMany(Vec<Bytes>),
+    Scan(Span, Walk),
+    Roam(Span, Vec<Move>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Span {
+    Range(Bounds),
+    Prefix(Bytes),
+}
+
+/// Steps of a double-ended iterator. Each bit of `ends`, in rotation, picks an end.
+#[derive(Clone, Copy, Debug)]
+pub struct Walk {
+    pub steps: u32,
+    pub ends: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Move {
+    First,
+    Last,
+    Seek(Bytes),
+    SeekBack(Bytes),
+    Next,
+    Prev,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Exit {
+    Close,
+    Drop,
+    Kill,
+    PowerCut(u64),
+}
+
+impl Walk {
+    /// For each step, whether it is taken from the back.
+    pub fn backwards(self) -> impl Iterator<Item = bool> {
+        (0..self.steps).map(move |step| self.ends.rotate_right(step) & 1 == 1)
+    }
+}
+
+impl Span {
+    pub fn bounds(&self) -> Bounds {
+        match self {
+            Self::Range(bounds) => bounds.clone(),
+            Self::Prefix(prefix) => {
+                let end = prefix
+                    .iter()
+                    .rposition(|&byte| byte < 0xFF)
+                    .map(|last| Bytes::from([&prefix[..last], &[prefix[last] + 1]].concat()));
+                (Bound::Included(prefix.clone()), end.map_or(Bound::Unbounded, Bound::Excluded))
+            }
+        }
+    }
+}
+
+pub fn point(key: &Bytes) -> Bounds {
+    (Bound::Included(key.clone()), Bound::Included(key.clone()))
+}
+
+/// Whether some key could lie within both.
+pub fn overlap(a: &Bounds, b: &Bounds) -> bool {
+    let least = |bounds: &Bounds| match &bounds.0 {
+        Bound::Included(key) => key.clone(),
+        Bound::Excluded(key) => [&key[..], &[0]].concat().into(),
+        Bound::Unbounded => Bytes::new(),
+    };
+    let candidate = least(a).max(least(b));
+    a.contains(&candidate) && b.contains(&candidate)
+}
+
+impl Change {
+    /// Whether it removes a range that can hold no key.
+    pub fn is_void(&self) -> bool {
+        !overlap(&self.bounds(), &self.bounds())
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        match self {
+            Self::Insert(key, _) | Self::InsertFor { key, .. } | Self::Remove(key) => point(key),
+            Self::RemoveRange(bounds) => bounds.clone(),
+        }
+    }
+}
+
+impl Read {
+    /// All that the read could have looked at.
+    pub fn footprint(&self) -> Vec<Bounds> {
+        match self {
+            Self::Get(key) | Self::ContainsKey(key) => vec![point(key)],
+            Self::GetMany(keys) => keys.iter().map(point).collect(),
+            Self::Scan(span, _) | Self::Roam(span, _) => vec![span.bounds()],
+        }
+    }
+}

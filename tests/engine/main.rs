@@ -1,0 +1,19 @@
+//! Shows that no crash, I/O error, race or damaged byte loses or invents data.
+//! `docs/durability.md` has the promises, and the commands for longer runs.
+
+mod harness;
+mod support;
+
+mod compaction;
+mod crashes;
+mod damage;
+mod errors;
+mod faults;
+mod growth;
+mod log;
+mod model;
+#[cfg(unix)]
+mod processes;
+mod soak;
+mod threads;
+mod transactions;

@@ -1,0 +1,136 @@
+//! Small things that many tests need.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use sievedb::testing::{Call, CallKind, Fs, SimFs, Verdict};
+use sievedb::{Bytes, Db, Keyspace};
+
+use crate::harness::config::Config;
+
+pub type Action = fn(&Db) -> sievedb::Result<()>;
+
+pub fn key(n: usize) -> String {
+    format!("key{n:06}")
+}
+
+/// `len` bytes that depend on `n` and do not compress.
+pub fn value(n: usize, len: usize) -> Vec<u8> {
+    let mut value = vec![0; len];
+    fastrand::Rng::with_seed(n as u64).fill(&mut value);
+    value
+}
+
+pub fn new_store(config: Config) -> (SimFs, Db) {
+    let disk = SimFs::new(0);
+    let db = config.open(&disk).unwrap();
+    (disk, db)
+}
+
+pub fn fill(keyspace: &Keyspace, numbers: impl IntoIterator<Item = usize>) {
+    numbers.into_iter().for_each(|n| keyspace.insert(key(n), value(n, 40)).unwrap());
+}
+
+pub fn rows(keyspace: &Keyspace) -> Vec<(Bytes, Bytes)> {
+    keyspace.iter().collect::<Result<_, _>>().unwrap()
+}
+
+/// The keyspace holds what [`fill`] writes for these numbers, and nothing else.
+#[track_caller]
+pub fn assert_holds(keyspace: &Keyspace, numbers: impl IntoIterator<Item = usize>) {
+    let expected: Vec<_> =
+        numbers.into_iter().map(|n| (key(n).into(), value(n, 40).into())).collect();
+    let found = rows(keyspace);
+    assert!(
+        found == expected,
+        "{} rows, which are not the {} expected",
+        found.len(),
+        expected.len()
+    );
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found == extension)
+}
+
+pub fn files_of(disk: &SimFs, extension: &str) -> Vec<(PathBuf, Vec<u8>)> {
+    let files = disk.files().into_iter().filter(|(path, _)| has_extension(path, extension));
+    files.map(|(path, bytes)| (path, bytes.to_vec())).collect()
+}
+
+pub fn bytes_of(disk: &SimFs, extension: &str) -> usize {
+    files_of(disk, extension).iter().map(|(_, bytes)| bytes.len()).sum()
+}
+
+/// A copy of the disk on which one file has other contents, or is gone.
+pub fn with_file(disk: &SimFs, path: &Path, bytes: Option<&[u8]>) -> SimFs {
+    let copy = disk.after_kill();
+    copy.remove(path).unwrap();
+    if let Some(bytes) = bytes {
+        copy.create(path).unwrap().write_at(bytes, 0).unwrap();
+    }
+    copy
+}
+
+/// Turns a hang into a failure. The limit is far beyond what any machine needs.
+pub fn without_hanging(test: impl FnOnce() + Send + 'static) {
+    let (running, ended) = mpsc::channel::<()>();
+    let thread = thread::spawn(move || {
+        let _running = running;
+        test();
+    });
+    assert!(
+        ended.recv_timeout(Duration::from_secs(150)) != Err(RecvTimeoutError::Timeout),
+        "it hangs"
+    );
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+}
+
+/// For use within [`without_hanging`].
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Holds up certain calls, as a slow disk would, until it is opened.
+#[derive(Default)]
+pub struct Gate {
+    /// How many calls have arrived, and what is to become of them.
+    state: Mutex<(usize, Option<Verdict>)>,
+    changed: Condvar,
+}
+
+impl Gate {
+    pub fn before(disk: &SimFs, holds: impl Fn(Call) -> bool + Send + Sync + 'static) -> Arc<Self> {
+        let gate = Arc::<Self>::default();
+        let shared = gate.clone();
+        disk.intercept(move |_, call| if holds(call) { shared.pass() } else { Verdict::Proceed });
+        gate
+    }
+
+    pub fn before_table_writes(disk: &SimFs) -> Arc<Self> {
+        Self::before(disk, |call| call.kind == CallKind::Write && has_extension(call.path, "sst"))
+    }
+
+    fn pass(&self) -> Verdict {
+        let mut state = self.state.lock();
+        state.0 += 1;
+        self.changed.notify_all();
+        self.changed.wait_while(&mut state, |state| state.1.is_none());
+        state.1.expect("it was opened")
+    }
+
+    pub fn wait_for_arrival(&self) {
+        self.changed.wait_while(&mut self.state.lock(), |state| state.0 == 0);
+    }
+
+    pub fn open(&self, verdict: Verdict) {
+        self.state.lock().1 = Some(verdict);
+        self.changed.notify_all();
+    }
+}
