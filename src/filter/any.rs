@@ -26,6 +26,16 @@ pub enum Format {
 }
 
 impl Format {
+    /// The format that a file with these first four bytes would have. Both of Spark's are `Spark`.
+    pub fn detect(start: &[u8]) -> Option<Self> {
+        match start {
+            _ if start.starts_with(&native::MAGIC) => Some(Self::Native),
+            [parquet::SIZE_FIELD, ..] => Some(Self::Parquet),
+            [0, 0, 0, 1 | 2, ..] => Some(Self::Spark),
+            _ => None,
+        }
+    }
+
     /// The one kind that a foreign format holds.
     pub fn kind(self) -> Option<Kind> {
         match self {
@@ -137,6 +147,10 @@ impl Filter for AnyFilter {
     #[inline]
     fn contains_hash(&self, hash: u64) -> bool {
         inside!(self, filter => filter.contains_hash(hash))
+    }
+
+    fn contains_many(&self, keys: &[impl AsRef<[u8]>]) -> Vec<bool> {
+        inside!(self, filter => filter.contains_many(keys))
     }
 
     fn contains_hashes(&self, hashes: &[u64], answers: &mut [bool]) {

@@ -53,15 +53,7 @@ pub trait Filter: Sized {
 
     /// Whether each key may have been inserted, in the keys' order.
     fn contains_many(&self, keys: &[impl AsRef<[u8]>]) -> Vec<bool> {
-        let mut answers = vec![false; keys.len()];
-        let mut hashes = [0; BATCH];
-        for (keys, answers) in keys.chunks(BATCH).zip(answers.chunks_mut(BATCH)) {
-            for (hash, key) in hashes.iter_mut().zip(keys) {
-                *hash = self.hash(key.as_ref());
-            }
-            self.contains_hashes(&hashes[..keys.len()], answers);
-        }
-        answers
+        hash_then_probe(self, keys)
     }
 
     /// Probes for each [`hash`](Self::hash), and writes the result to the same place in `answers`.
@@ -75,4 +67,16 @@ pub trait Filter: Sized {
             *answer = self.contains_hash(hash);
         }
     }
+}
+
+pub(super) fn hash_then_probe(filter: &impl Filter, keys: &[impl AsRef<[u8]>]) -> Vec<bool> {
+    let mut answers = vec![false; keys.len()];
+    let mut hashes = [0; BATCH];
+    for (keys, answers) in keys.chunks(BATCH).zip(answers.chunks_mut(BATCH)) {
+        for (hash, key) in hashes.iter_mut().zip(keys) {
+            *hash = filter.hash(key.as_ref());
+        }
+        filter.contains_hashes(&hashes[..keys.len()], answers);
+    }
+    answers
 }

@@ -16,11 +16,12 @@ use super::shape::{Kind, Shape};
 use crate::envelope::Envelope;
 use crate::error::{Error, Result};
 
+pub(super) const MAGIC: [u8; 4] = *b"SVBF";
 const HEADER_LEN: usize = 10;
 /// A kind is stored as its place here.
 const KINDS: [Kind; 4] = [Kind::SplitBlock, Kind::Classic, Kind::SparkSql, Kind::Counting];
 const ENVELOPE: Envelope = Envelope {
-    magic: *b"SVBF",
+    magic: MAGIC,
     what: "sievedb filter",
     max_len: HEADER_LEN + (Shape::MAX_BITS / 8) as usize,
 };

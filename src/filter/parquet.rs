@@ -12,7 +12,7 @@ use super::split_block::SplitBlock;
 use crate::envelope::wrong_length;
 use crate::error::{Error, Result};
 
-const SIZE_FIELD: u8 = 0x15;
+pub(super) const SIZE_FIELD: u8 = 0x15;
 const OTHER_FIELDS: [u8; 13] = [0x1c, 0x1c, 0, 0, 0x1c, 0x1c, 0, 0, 0x1c, 0x1c, 0, 0, 0];
 const MAX_VARINT_LEN: usize = 5;
 /// Arrow's C++ reader takes only powers of two, up to this.

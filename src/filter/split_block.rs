@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u32x8};
 use twox_hash::XxHash64;
 
-use super::interface::Filter;
+use super::interface::{Filter, hash_then_probe};
 use super::shape::{BLOCK_WORDS, Kind, Shape};
 use super::{native, rate};
 use crate::error::Result;
@@ -82,6 +82,18 @@ impl Filter for SplitBlock {
     #[inline]
     fn contains_hash(&self, hash: u64) -> bool {
         dispatch!(Level::new(), simd => probe(simd, &self.blocks, hash))
+    }
+
+    fn contains_many(&self, keys: &[impl AsRef<[u8]>]) -> Vec<bool> {
+        if self.blocks.len() > CACHED_BLOCKS {
+            return hash_then_probe(self, keys);
+        }
+        // With no cache miss to hide, one loop lets the vector unit probe while the next key hashes.
+        let mut answers = vec![false; keys.len()];
+        dispatch!(Level::new(), simd => for (answer, key) in answers.iter_mut().zip(keys) {
+            *answer = probe(simd, &self.blocks, self.hash(key.as_ref()));
+        });
+        answers
     }
 
     fn contains_hashes(&self, hashes: &[u64], answers: &mut [bool]) {

@@ -30,6 +30,7 @@ fn every_truncation_and_extension_is_refused() {
     let foreign = [Format::Parquet, Format::Spark].map(|format| (format.kind().unwrap(), format));
     for (kind, format) in native.into_iter().chain(foreign) {
         let mut bytes = sample(kind, 200).export(format).unwrap();
+        assert_eq!(Format::detect(&bytes[..4]), Some(format));
         for len in 0..bytes.len() {
             assert_fails(AnyFilter::import(&bytes[..len], format), "truncated");
         }
