@@ -28,15 +28,22 @@ const MAX_RATIO: usize = 255;
 pub(crate) struct Framer {
     matches: CompressTable,
     packed: Vec<u8>,
+    /// Whether any saving will do.
+    is_thrifty: bool,
 }
 
 impl Default for Framer {
     fn default() -> Self {
-        Self { matches: CompressTable::small(), packed: Vec::new() }
+        Self { matches: CompressTable::small(), packed: Vec::new(), is_thrifty: false }
     }
 }
 
 impl Framer {
+    /// For bytes that are sent far and unpacked once.
+    pub fn thrifty() -> Self {
+        Self { is_thrifty: true, ..Self::default() }
+    }
+
     /// Appends the frame that will be stored at `offset`, and returns its checksum.
     pub fn append(
         &mut self,
@@ -64,7 +71,9 @@ impl Framer {
     fn pack(&mut self, raw: &[u8]) -> Option<&[u8]> {
         let room = grow(&mut self.packed, get_maximum_output_size(raw.len()));
         let len = compress_into_with_table(raw, room, &mut self.matches).ok()?;
-        (len < raw.len() - raw.len() / 8).then(|| &room[..len])
+        // A packed payload also holds its raw length, in up to five bytes.
+        let least_saving = if self.is_thrifty { 5 } else { raw.len() / 8 };
+        (len + least_saving < raw.len()).then(|| &room[..len])
     }
 }
 

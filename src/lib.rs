@@ -37,6 +37,7 @@ mod wal;
 
 // The tree.
 mod compaction;
+mod estimate;
 mod manifest;
 mod tree;
 
@@ -52,6 +53,7 @@ pub use crate::api::{
 };
 pub use crate::entry::{MAX_KEY_LEN, MAX_VALUE_LEN};
 pub use crate::error::{Error, Result};
+pub use crate::estimate::SizeEstimate;
 pub use crate::keys::KeyRange;
 pub use crate::options::{Compression, Durability, KeyspaceOptions};
 pub use crate::record::MAX_BATCH_LEN;

@@ -70,6 +70,15 @@ impl Cursor {
         Self { watch: self.watch.clone(), ..Self::new(&self.store, self.origin.clone()) }
     }
 
+    /// For a cursor that has not moved yet.
+    pub(super) fn narrowed(mut self, narrow: impl FnOnce(&mut Origin)) -> Self {
+        self.origin = self.origin.map(|mut origin| {
+            narrow(&mut origin);
+            origin
+        });
+        self
+    }
+
     /// Goes to the first entry.
     pub fn first(&mut self) -> Moved<'_> {
         self.place(Some(&[]), Forward)

@@ -1,11 +1,13 @@
 //! Iteration with owned keys and values.
 
 use std::iter::FusedIterator;
+use std::ops::Bound;
 
 use bytes::Bytes;
 
 use super::Cursor;
 use crate::error::Result;
+use crate::keys::Span;
 
 /// The entries of a range, in key order, as of the moment that the iterator was made.
 ///
@@ -26,6 +28,19 @@ impl Iter {
     /// A new cursor over the same range and moment, whatever this iterator has yielded.
     pub fn into_cursor(self) -> Cursor {
         self.front.fork()
+    }
+
+    /// A new cursor over what neither end has yielded.
+    pub(super) fn rest(&self) -> Cursor {
+        let ends = [Some(&self.front), self.back.as_deref()];
+        let [front, back] = ends.map(|end| end?.current().map(|(key, _)| Bound::Excluded(key)));
+        let rest = match self.is_done {
+            true => Span::of(&(..b"")),
+            false => {
+                Span::of(&(front.unwrap_or(Bound::Unbounded), back.unwrap_or(Bound::Unbounded)))
+            }
+        };
+        self.front.fork().narrowed(|origin| origin.span = origin.span.intersection(&rest))
     }
 }
 

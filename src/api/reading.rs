@@ -9,6 +9,7 @@ use super::store::Store;
 use crate::engine::{Moment, Space};
 use crate::entry::{Kind, MAX_KEY_LEN, NEVER, SeqNo};
 use crate::error::{Error, Result};
+use crate::filter::Sieve;
 use crate::keys::Span;
 use crate::table::{Found, Probe};
 use crate::tree::{Origin, OwnWrites, Tree, View};
@@ -54,6 +55,7 @@ impl Reading<'_> {
     #[inline(always)]
     pub fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Bytes>> {
         Error::check_size("key", key.len(), MAX_KEY_LEN)?;
+        self.space.reads.note(&[key]);
         let probe = Probe { wants_value, ..Probe::new(key) };
         let (tree, ceiling) = self.tree()?;
         let catalog = &self.store.engine.catalog;
@@ -65,9 +67,19 @@ impl Reading<'_> {
     }
 
     pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Option<Bytes>>> {
+        self.find_many(keys, true)
+    }
+
+    pub fn find_many<K: AsRef<[u8]>>(
+        &self,
+        keys: &[K],
+        wants_value: bool,
+    ) -> Result<Vec<Option<Bytes>>> {
         keys.iter()
             .try_for_each(|key| Error::check_size("key", key.as_ref().len(), MAX_KEY_LEN))?;
-        let probes: Vec<_> = keys.iter().map(|key| Probe::new(key.as_ref())).collect();
+        self.space.reads.note(keys);
+        let probes: Vec<_> =
+            keys.iter().map(|key| Probe { wants_value, ..Probe::new(key.as_ref()) }).collect();
         let (tree, Moment { ceiling, now }) = self.steady_tree()?;
         let mut counts = self.store.engine.storage().counters.local();
         counts.lookups.add(keys.len());
@@ -78,7 +90,14 @@ impl Reading<'_> {
 
     pub fn origin(self, span: Span) -> Result<Origin> {
         let (tree, Moment { ceiling, now }) = self.steady_tree()?;
-        Ok(Origin { tree: Guard::into_inner(tree), ceiling, now, own: self.own, span })
+        Ok(Origin {
+            tree: Guard::into_inner(tree),
+            ceiling,
+            now,
+            own: self.own,
+            span,
+            sieve: Sieve::default(),
+        })
     }
 }
 

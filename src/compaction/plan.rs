@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::Job;
 use super::bits::{self, Filtered};
+use crate::entry::NEVER;
 use crate::memtable::Memtable;
 use crate::options::Settings;
 use crate::table::TablePlan;
+use crate::table::properties::TableMeta;
 use crate::tree::Run;
 
 /// For tables of unknown size that may well move to the last level as they are.
@@ -31,7 +33,19 @@ pub(crate) fn for_merge(
     let keys = job.inputs.iter().map(|run| run.keys());
     let plan = plan(settings, keys.sum(), job.level, &job.apply(runs, Vec::new()), next_flush);
     // Inputs may repeat each other's keys, so their sum is no lower bound.
-    TablePlan { keyspace_keys: largest_run(runs), ..plan }
+    TablePlan { keyspace_keys: largest_run(runs).saturating_sub(most_dropped(job)), ..plan }
+}
+
+/// The most keys that a merge can remove. The key sample must stay large enough without them.
+fn most_dropped(job: &Job) -> u64 {
+    let total = |of: fn(&TableMeta) -> u64| job.inputs.iter().map(|run| run.total(of)).sum();
+    let kills_unseen = |meta: &TableMeta| {
+        u64::from(meta.census.range_tombstones > 0 || meta.census.first_expiry != NEVER)
+    };
+    match total(kills_unseen) {
+        0 => total(|meta| meta.census.tombstones),
+        _ => total(|meta| meta.census.keys),
+    }
 }
 
 fn plan(

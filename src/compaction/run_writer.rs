@@ -107,6 +107,8 @@ impl<'a> RunWriter<'a> {
             None => TableBuilder::create(self.storage, self.plan)?,
         };
         self.tables.push(builder.finish(&clipped)?);
+        let written = self.tables.iter().map(|table| table.meta.census.keys).sum();
+        self.plan.keyspace_keys = self.plan.keyspace_keys.max(written);
         Ok(())
     }
 }

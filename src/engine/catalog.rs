@@ -18,6 +18,7 @@ use crate::manifest::{DEFAULT_KEYSPACE, KeyspaceMeta, Manifest, RunMeta};
 use crate::memtable::Memtable;
 use crate::options::{KeyspaceOptions, Settings};
 use crate::record::KeyspaceId;
+use crate::sketch::ReadTracker;
 use crate::storage::{Storage, TableFile};
 use crate::table::Table;
 use crate::tree::{Run, Tree};
@@ -27,13 +28,20 @@ use crate::wal::LogMeta;
 pub(crate) struct Space {
     pub id: KeyspaceId,
     pub name: String,
+    pub reads: ReadTracker,
     tree: ArcSwap<Tree>,
     is_dropped: AtomicBool,
 }
 
 impl Space {
     pub(super) fn new(id: KeyspaceId, name: String) -> Arc<Self> {
-        Arc::new(Self { id, name, tree: ArcSwap::default(), is_dropped: false.into() })
+        Arc::new(Self {
+            id,
+            name,
+            reads: ReadTracker::default(),
+            tree: ArcSwap::default(),
+            is_dropped: false.into(),
+        })
     }
 
     /// The tree is emptied when the keyspace is dropped or the store is closed, so a

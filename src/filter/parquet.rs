@@ -9,12 +9,12 @@
 use super::interface::Filter;
 use super::shape::{BLOCK_BITS, BLOCK_WORDS, Kind, Shape};
 use super::split_block::SplitBlock;
+use crate::codec::{Reader, put_varint};
 use crate::envelope::wrong_length;
 use crate::error::{Error, Result};
 
 pub(super) const SIZE_FIELD: u8 = 0x15;
 const OTHER_FIELDS: [u8; 13] = [0x1c, 0x1c, 0, 0, 0x1c, 0x1c, 0, 0, 0x1c, 0x1c, 0, 0, 0];
-const MAX_VARINT_LEN: usize = 5;
 /// Arrow's C++ reader takes only powers of two, up to this.
 const MAX_EXPORT_LEN: u64 = 128 << 20;
 
@@ -32,12 +32,7 @@ pub(super) fn check_export(shape: Shape) -> Result<()> {
 pub(super) fn encode(filter: &SplitBlock) -> Vec<u8> {
     let len = (filter.shape().bits() / 8) as usize;
     let mut bytes = vec![SIZE_FIELD];
-    let mut zigzag = len << 1;
-    while zigzag >= 0x80 {
-        bytes.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    bytes.push(zigzag as u8);
+    put_varint(&mut bytes, (len as u64) << 1);
     bytes.extend(OTHER_FIELDS);
     let start = bytes.len();
     bytes.resize(start + len, 0);
@@ -62,8 +57,6 @@ pub(super) fn decode(bytes: &[u8]) -> Result<SplitBlock> {
 }
 
 fn split_header(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let bytes = bytes.strip_prefix(&[SIZE_FIELD])?;
-    let last = bytes.iter().take(MAX_VARINT_LEN).position(|&byte| byte < 0x80)?;
-    let zigzag = bytes[..=last].iter().rfold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
-    Some((zigzag, bytes[last + 1..].strip_prefix(&OTHER_FIELDS)?))
+    let mut input = Reader(bytes.strip_prefix(&[SIZE_FIELD])?);
+    Some((input.number::<u32>().ok()?.into(), input.0.strip_prefix(&OTHER_FIELDS)?))
 }

@@ -3,7 +3,7 @@
 use crate::sketch::Estimate;
 
 /// The chance that a cell is set, after the cells were hit `load` times each on average.
-pub(crate) fn fill(load: f64) -> f64 {
+pub(super) fn fill(load: f64) -> f64 {
     -(-load).exp_m1()
 }
 
@@ -11,7 +11,7 @@ pub(crate) fn fill(load: f64) -> f64 {
 ///
 /// Blocks get unequal shares of the keys, and a crowded block loses more than a sparse one gains.
 /// So the rate is `rate_with(keys in the block)` averaged over a Poisson distribution.
-pub(crate) fn blocked(keys_per_block: f64, rate_with: impl Fn(f64) -> f64) -> f64 {
+pub(super) fn blocked(keys_per_block: f64, rate_with: impl Fn(f64) -> f64) -> f64 {
     // So many keys spread all but evenly, and would take long to sum.
     if keys_per_block > 1e5 {
         return rate_with(keys_per_block);

@@ -79,8 +79,8 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The largest filter: 2 GiB, enough for 1.6 billion keys at 1%.
-    pub const MAX_BITS: u64 = 1 << 34;
+    /// The largest filter: 2 GB, enough for 1.5 billion keys at 1%.
+    pub const MAX_BITS: u64 = 16_000_000_000;
 
     /// A shape of `bits` bits, rounded up to whole words or blocks, with `probes` probes a key.
     pub fn new(kind: Kind, bits: u64, probes: u32) -> Result<Self> {
@@ -135,7 +135,7 @@ impl Shape {
         match first_that(Self::MAX_BITS / kind.unit(), meets) {
             Some(units) => of_units(units),
             None => invalid(format!(
-                "a {kind} filter for {keys} keys at a rate of {rate} would be over the limit of 2 GiB"
+                "a {kind} filter for {keys} keys at a rate of {rate} would be over the limit of 2 GB"
             )),
         }
     }
@@ -155,8 +155,7 @@ impl Shape {
     }
 
     /// Rounds the size up to a power of two, which Parquet's format needs.
-    #[must_use]
-    pub fn next_power_of_two(self) -> Self {
+    pub(super) fn next_power_of_two(self) -> Self {
         Self { bits: self.bits.next_power_of_two(), ..self }
     }
 

@@ -7,6 +7,8 @@
 
 use fearless_simd::{Level, dispatch};
 
+use super::rate;
+
 pub(crate) const MAX_PROBES: u32 = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,18 +45,13 @@ impl WordFilter {
     /// The share of absent keys that pass. Keys fall unevenly on words, so this is the
     /// classic rate averaged over the Poisson distribution of a word's load.
     pub fn false_positive_rate(self, keys: u64) -> f64 {
-        let mean = keys as f64 / f64::from(self.words);
-        if self.words == 0 || mean > 500.0 {
+        if self.words == 0 {
             return 1.0;
         }
         let clear_after_one_key = (63.0f64 / 64.0).powi(self.probes as i32);
-        let (mut chance, mut clear, mut rate) = ((-mean).exp(), 1.0f64, 0.0);
-        for load in 1..(2.0 * mean) as u32 + 40 {
-            chance *= mean / f64::from(load);
-            clear *= clear_after_one_key;
-            rate += chance * (1.0 - clear).powi(self.probes as i32);
-        }
-        rate
+        rate::blocked(keys as f64 / f64::from(self.words), |load| {
+            (1.0 - clear_after_one_key.powf(load)).powi(self.probes as i32)
+        })
     }
 }
 

@@ -59,6 +59,16 @@ impl Index {
         }
     }
 
+    /// The nodes of all keys whose hashes are at most `limit`, and of a few more.
+    ///
+    /// Hashes are placed in order, but for those that spill on from a full group.
+    pub fn up_to(&self, limit: u64) -> impl Iterator<Item = NodeId> {
+        let groups = self.tags.len();
+        let last =
+            (scale(limit, groups)..groups).find(|&group| has_room(self.tags[group].load(Acquire)));
+        self.slots[..8 * last.map_or(groups, |last| last + 1)].iter().filter_map(Link::get)
+    }
+
     /// Adds a key that is not there yet. Only the memtable's writer calls this.
     #[inline]
     pub fn insert(&self, hash: u64, id: NodeId) {

@@ -84,6 +84,18 @@ impl Memtable {
         Some(self.first_node(key, hash)?.visible(ceiling)?.entry())
     }
 
+    /// What [`Self::get`] gives for each key whose hash is at most `limit`, with that hash.
+    pub fn hashed_up_to(
+        &self,
+        limit: u64,
+        ceiling: SeqNo,
+    ) -> impl Iterator<Item = (Entry<'_>, u64)> {
+        let nodes = self.index().up_to(limit).filter_map(move |id| self.node(id).visible(ceiling));
+        nodes
+            .map(|node| (node.entry(), key_hash(node.key())))
+            .filter(move |&(_, hash)| hash <= limit)
+    }
+
     /// Every write but the range tombstones, from the latest back.
     pub fn history(&self) -> impl Iterator<Item = Entry<'_>> {
         self.nodes_newest_first().map(Node::entry)

@@ -6,7 +6,10 @@
 mod bounds;
 mod distinct;
 mod frequent;
+mod tracker;
 
 pub use bounds::Estimate;
+pub(crate) use bounds::Z95;
 pub use distinct::HyperLogLog;
 pub use frequent::FrequentKeys;
+pub(crate) use tracker::ReadTracker;

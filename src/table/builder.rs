@@ -158,7 +158,7 @@ impl TableBuilder {
 
         let Self { mut out, properties, index: IndexBuilder { pages, .. }, summary, .. } = self;
         let index = out.pages(Section::Index, pages.iter().map(|page| &page.index[..]))?;
-        out.whole(Section::Summary, &summary.finish())?;
+        out.whole(Section::Summary, &summary.finish(properties.census.keys))?;
         out.whole(Section::RangeTombstones, &RangeTombstone::encode_all(range_tombstones))?;
         let data = pages.iter().map(|page| page.data_len).collect();
         let directory = Directory::encode(

@@ -8,6 +8,7 @@ use crate::cursor::Direction::{self, Backward, Forward};
 use crate::cursor::Versions;
 use crate::entry::{Entry, Kind, Millis, SeqNo};
 use crate::error::Result;
+use crate::filter::Sieve;
 use crate::frame;
 use crate::fs::Window;
 use crate::keys::{compare, equal};
@@ -32,6 +33,8 @@ pub(crate) struct TableCursor {
     ceiling: SeqNo,
     versions: Versions,
     purpose: Purpose,
+    /// Thins each block out. Its first entry always stays, so that no block is empty.
+    pub sieve: Sieve,
     table_id: u64,
     /// Whether every entry is one to stop at, as in most tables.
     stops_everywhere: bool,
@@ -51,6 +54,7 @@ impl TableCursor {
             ceiling,
             versions,
             purpose,
+            sieve: Sieve::default(),
             table_id: 0,
             stops_everywhere: false,
             window: Window::default(),
@@ -257,6 +261,10 @@ impl TableCursor {
         )?;
         self.find_slots(len, table.meta.seq_floor)
             .map_err(|what| table.corrupt(block.start, what))?;
+        if !self.sieve.is_empty() {
+            self.sieve
+                .thin(&mut self.slots, |slot| &self.raw[slot.key as usize..slot.value as usize]);
+        }
         self.block = block;
         Ok(())
     }

@@ -16,6 +16,7 @@ mod builder;
 mod cursor;
 pub(crate) mod footer;
 pub(crate) mod index;
+mod key_count;
 pub(crate) mod layout;
 mod lookup;
 mod output;

@@ -7,6 +7,7 @@ use super::{Rank, View};
 use crate::cursor::{Direction, Versions};
 use crate::entry::Entry;
 use crate::error::Result;
+use crate::filter::Sieve;
 use crate::keys::{Span, equal, head};
 use crate::memtable::MemtableCursor;
 use crate::table::{Purpose, TableCursor};
@@ -90,6 +91,15 @@ impl Merge {
             sources,
             direction: Direction::Forward,
         })
+    }
+
+    /// Lets the runs skip keys that fail `sieve`. Some of those still come, in any version.
+    pub fn push_down(&mut self, sieve: &Sieve) {
+        for (_, source) in &mut self.sources {
+            if let Source::Run(run) = source {
+                run.cursor.sieve = sieve.clone();
+            }
+        }
     }
 
     #[inline(always)]

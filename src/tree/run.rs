@@ -125,7 +125,7 @@ pub(super) struct RunCursor {
     run: Arc<Run>,
     tables: Range<usize>,
     at: usize,
-    cursor: TableCursor,
+    pub cursor: TableCursor,
 }
 
 impl RunCursor {

@@ -10,6 +10,7 @@ use crate::cursor::Direction::{self, Backward, Forward};
 use crate::cursor::Versions;
 use crate::entry::{Millis, SeqNo};
 use crate::error::Result;
+use crate::filter::Sieve;
 use crate::keys::{Span, successor};
 use crate::table::Purpose;
 
@@ -26,6 +27,7 @@ pub(crate) struct Origin {
     pub now: Millis,
     pub own: Option<OwnWrites>,
     pub span: Span,
+    pub sieve: Sieve,
 }
 
 /// After an error it must not be used again.
@@ -40,7 +42,10 @@ pub(crate) struct Scan {
 impl Scan {
     pub fn new(origin: Origin) -> Result<Self> {
         let view = View { tree: &origin.tree, ceiling: origin.ceiling, own: origin.own.as_ref() };
-        let merge = Merge::new(view, &origin.span, Versions::Newest, Purpose::Query)?;
+        let mut merge = Merge::new(view, &origin.span, Versions::Newest, Purpose::Query)?;
+        if !origin.sieve.is_empty() {
+            merge.push_down(&origin.sieve);
+        }
         Ok(Self {
             shadows: Shadows::new(view)?,
             merge,
@@ -107,7 +112,9 @@ impl Scan {
         });
         self.is_on_key = current.is_some();
         current.is_none_or(|(rank, entry)| {
-            entry.is_live(self.origin.now) && self.shadows.over(rank, &entry, SeqNo::MAX).is_none()
+            entry.is_live(self.origin.now)
+                && self.shadows.over(rank, &entry, SeqNo::MAX).is_none()
+                && self.origin.sieve.passes(entry.key)
         })
     }
 
@@ -126,7 +133,9 @@ impl Scan {
             }
             self.merge.step_key()?;
         }
-        if let Some(from) = from.filter(|_| dead >= MIN_GAP && self.origin.own.is_none()) {
+        // Keys that a transaction or a filter hides are not dead for other readers.
+        let is_for_all = self.origin.own.is_none() && self.origin.sieve.is_empty();
+        if let Some(from) = from.filter(|_| dead >= MIN_GAP && is_for_all) {
             let to = self.bound_before_current();
             let (start, end) = if self.direction == Forward { (from, to) } else { (to, from) };
             let Origin { ceiling, now, .. } = self.origin;

@@ -18,9 +18,11 @@ fn sketch(keys: u64) -> HyperLogLog {
 
 /// Changes a byte and makes the checksum right again, as a faulty writer would.
 fn resealed(bytes: &[u8], at: usize, byte: u8) -> Vec<u8> {
-    let mut bytes = bytes[..bytes.len() - 4].to_vec();
+    let mut bytes = bytes.to_vec();
     bytes[at] = byte;
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    let mut crc = crc32fast::Hasher::new_with_initial(5);
+    crc.update(&bytes[9..]);
+    bytes[5..9].copy_from_slice(&crc.finalize().to_le_bytes());
     bytes
 }
 
@@ -66,7 +68,7 @@ fn nonsense_under_a_right_checksum_does_not_panic() {
         }
     }
     for bytes in [3, 100, 5000, 300_000].map(|keys| sketch(keys).to_bytes()) {
-        let places = 0..(bytes.len() - 4).min(80);
+        let places = 0..bytes.len().min(80);
         for (at, byte) in places.flat_map(|at| [0, 0x7f, 0xff].map(|byte| (at, byte))) {
             if let Ok(mut read) = HyperLogLog::from_bytes(&resealed(&bytes, at, byte)) {
                 read.insert("ada");
@@ -80,7 +82,7 @@ fn nonsense_under_a_right_checksum_does_not_panic() {
 #[test]
 fn absurd_sizes_are_refused_before_they_are_allocated() {
     let native = sample(Kind::SplitBlock, 1).to_bytes();
-    assert_fails(AnyFilter::from_bytes(&resealed(&native, 12, 0x7f)), "claims to expand");
+    assert_fails(AnyFilter::from_bytes(&resealed(&native, 14, 0x7f)), "impossible size");
     assert_fails(AnyFilter::from_bytes(&resealed(&native, 4, 9)), "version 9");
 
     let import = |format, text: &str| AnyFilter::import(&hex::decode(text).unwrap(), format);

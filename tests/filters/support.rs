@@ -1,5 +1,7 @@
 use sievedb::filter::{AnyFilter, Filter, Kind, Shape};
 use sievedb::sketch::Estimate;
+use sievedb::testing::Tuning;
+use sievedb::{Builder, Db, Durability};
 
 pub const KINDS: [Kind; 4] = [Kind::SplitBlock, Kind::Classic, Kind::SparkSql, Kind::Counting];
 
@@ -23,6 +25,33 @@ pub fn filled(shape: Shape, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> AnyFi
 pub fn assert_fails<T: std::fmt::Debug>(result: sievedb::Result<T>, cause: &str) {
     let message = result.unwrap_err().to_string();
     assert!(message.contains(cause), "{message:?} does not mention {cause:?}");
+}
+
+/// A store that flushes only when told to, and in which no compaction runs unasked.
+pub struct Store {
+    db: Db,
+    _directory: tempfile::TempDir,
+}
+
+impl Store {
+    pub fn new() -> Self {
+        Self::with(|builder| builder)
+    }
+
+    pub fn with(adjust: impl FnOnce(Builder) -> Builder) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let tuning = Tuning { threads: false, table_bytes: Some(4 << 20), ..Tuning::default() };
+        let builder = Db::builder(directory.path()).durability(Durability::Buffered).tuning(tuning);
+        Self { db: adjust(builder.memory_budget(1 << 30)).open().unwrap(), _directory: directory }
+    }
+}
+
+impl std::ops::Deref for Store {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        &self.db
+    }
 }
 
 /// Estimates made with many seeds, each beside the truth.

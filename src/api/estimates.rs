@@ -1,0 +1,58 @@
+//! "About how many", for a keyspace.
+
+use super::Keyspace;
+use crate::error::Result;
+use crate::estimate::{self, SizeEstimate};
+use crate::filter::Filter;
+use crate::keys::{KeyRange, Span};
+use crate::sketch::{Estimate, FrequentKeys};
+
+impl Keyspace {
+    /// About how many live keys there are, however often they were overwritten or deleted.
+    ///
+    /// It reads each table's summary and no data block. Up to 8,192 keys it is exact, and beyond
+    /// that nearly always within 3%, or 5% while half the keys in the tables are deleted.
+    ///
+    /// ```
+    /// # let db = sievedb::Db::temporary()?;
+    /// db.insert("ada", "1815")?;
+    /// db.insert("ada", "1852")?;
+    /// assert_eq!(db.approximate_len()?.value, 1);
+    /// # Ok::<(), sievedb::Error>(())
+    /// ```
+    pub fn approximate_len(&self) -> Result<Estimate> {
+        Ok(self.estimate_range(..)?.keys)
+    }
+
+    /// About how many keys and bytes a scan of `range` would return. It reads no data block.
+    pub fn estimate_range(&self, range: impl KeyRange) -> Result<SizeEstimate> {
+        estimate::of_scan(&self.reading().origin(Span::of(&range))?, None)
+    }
+
+    /// About what a scan of `range` would return through [`matching`](crate::Iter::matching),
+    /// false positives included. It reads no data block.
+    pub fn estimate_matching(
+        &self,
+        range: impl KeyRange,
+        filter: &impl Filter,
+    ) -> Result<SizeEstimate> {
+        let origin = self.reading().origin(Span::of(&range))?;
+        estimate::of_scan(&origin, Some(&|key| filter.contains(key)))
+    }
+
+    /// Starts to count lookups afresh, to find the `top` [most read](Self::most_read) keys.
+    /// With 0 it stops.
+    ///
+    /// Lookups of absent keys count, and scans do not. While it is on, lookups in this keyspace
+    /// take a lock, and a [`FrequentKeys`] sketch is held outside the memory budget.
+    pub fn track_reads(&self, top: usize) -> Result<()> {
+        self.space.reads.restart((top > 0).then(|| FrequentKeys::new(top)).transpose()?);
+        Ok(())
+    }
+
+    /// The keys most looked up since [`track_reads`](Self::track_reads), with their counts,
+    /// highest first. It is empty while tracking is off.
+    pub fn most_read(&self) -> Vec<(Vec<u8>, Estimate)> {
+        self.space.reads.top()
+    }
+}

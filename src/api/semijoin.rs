@@ -1,0 +1,63 @@
+//! Semi-joins: one side makes a filter of its keys, and the other scans only what passes it.
+
+use super::{Cursor, Iter, Keyspace};
+use crate::error::Result;
+use crate::filter::{Filter, SplitBlock};
+
+impl Iter {
+    /// A filter of the keys that are left, which lets through `rate` of all others.
+    ///
+    /// It scans twice, to count and then to fill, and so needs no memory but the filter's.
+    ///
+    /// ```
+    /// use sievedb::filter::{Filter, SplitBlock};
+    ///
+    /// # let (customers, orders) = (sievedb::Db::temporary()?, sievedb::Db::temporary()?);
+    /// customers.insert("ada", "London")?;
+    /// let request = customers.iter().build_filter(0.01)?.to_bytes();
+    ///
+    /// orders.ingest([("ada", "an engine"), ("bo", "a bicycle")])?;
+    /// let filter = SplitBlock::from_bytes(&request)?;
+    /// assert_eq!(orders.iter().matching(filter).count(), 1);
+    /// # Ok::<(), sievedb::Error>(())
+    /// ```
+    pub fn build_filter(self, rate: f64) -> Result<SplitBlock> {
+        // A bad rate fails before the scan.
+        SplitBlock::new(1, rate)?;
+        let keys = for_each_key(self.rest(), |_| ())?;
+        let mut filter = SplitBlock::new(keys.max(1), rate)?;
+        self.insert_into(&mut filter)?;
+        Ok(filter)
+    }
+
+    /// Inserts the keys that are left into a filter of any kind, and returns how many they were.
+    pub fn insert_into(self, filter: &mut impl Filter) -> Result<u64> {
+        for_each_key(self.rest(), |key| filter.insert(key))
+    }
+
+    /// Leaves only the entries whose keys pass `filter`, false positives included.
+    ///
+    /// Each data block's keys are probed as one batch, before any entry is merged or copied.
+    #[must_use]
+    pub fn matching(self, filter: impl Filter + Send + Sync + 'static) -> Self {
+        Self::new(self.rest().narrowed(|origin| origin.sieve.add(filter)))
+    }
+}
+
+fn for_each_key(mut cursor: Cursor, mut visit: impl FnMut(&[u8])) -> Result<u64> {
+    let mut keys = 0;
+    while let Some((key, _)) = cursor.next()? {
+        visit(key);
+        keys += 1;
+    }
+    Ok(keys)
+}
+
+impl Keyspace {
+    /// Which of `keys` are here, in their order and as of one moment: the exact semi-join.
+    ///
+    /// It is [`get_many`](Self::get_many) without copying the values.
+    pub fn contains_many(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<bool>> {
+        Ok(self.reading().find_many(keys, false)?.iter().map(Option::is_some).collect())
+    }
+}

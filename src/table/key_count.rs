@@ -1,0 +1,50 @@
+//! Counts a table's keys in a range from its index alone.
+
+use std::ops::RangeInclusive;
+
+use super::footer::Section;
+use super::index::IndexPage;
+use super::{Purpose, Table};
+use crate::error::Result;
+use crate::filter::solved::GROUP_KEYS;
+use crate::keys::Span;
+
+impl Table {
+    /// Certain bounds on the distinct keys in `span`, deleted ones included.
+    ///
+    /// The index says which filter group each block belongs to, and nearly every group is full.
+    pub fn keys_within(&self, span: &Span) -> Result<RangeInclusive<u64>> {
+        let keys = self.meta.census.keys;
+        let (cuts_start, cuts_end) =
+            (!span.starts_by(&self.span().start), !span.outlasts(self.span()));
+        if !cuts_start && !cuts_end {
+            return Ok(keys..=keys);
+        }
+        let layout = self.layout()?;
+        let place = |key: &'_ [u8]| layout.directory.page_for(key);
+        let bounds =
+            [Some(&span.start[..]), span.end.as_deref()].map(|key| Some((key?, place(key?)?)));
+        // The group that each bound falls in, if it falls in any.
+        let (mut groups, mut found) = (0, [None; 2]);
+        for page in 0..layout.directory.pages(Section::Index) {
+            let (last, within) =
+                self.page(layout, (Section::Index, page), Purpose::Query, |bytes| {
+                    let index = IndexPage::new(bytes);
+                    let group = |block| u64::from(index.separators.tag(block));
+                    let here = bounds.map(|bound| bound.filter(|&(_, at)| at == page));
+                    (
+                        group(index.blocks() - 1),
+                        here.map(|bound| Some(group(index.block_for(bound?.0)))),
+                    )
+                })?;
+            found = [0, 1].map(|end| found[end].or(within[end].map(|group| groups + group)));
+            groups += last + 1;
+        }
+        let touched =
+            found[1].map_or(groups, |last| last + 1).saturating_sub(found[0].unwrap_or(groups));
+        let whole = touched.saturating_sub(u64::from(cuts_start) + u64::from(cuts_end));
+        let room = |groups: u64| groups * GROUP_KEYS as u64;
+        let high = room(touched).min(keys);
+        Ok(room(whole).saturating_sub(room(groups).saturating_sub(keys)).min(high)..=high)
+    }
+}
