@@ -28,9 +28,12 @@ const TAG_TOMBSTONE: u8 = 1;
 const TAG_EXPIRING: u8 = 2;
 const TAG_RANGE_TOMBSTONE: u8 = 3;
 
+/// What an entry does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// Sets a key's value.
     Value,
+    /// Deletes a key.
     Tombstone,
     /// Deletes from `key` up to `value`, or to the very end if `value` is empty.
     RangeTombstone,

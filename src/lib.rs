@@ -45,6 +45,9 @@ mod tree;
 mod api;
 mod engine;
 
+// Looking inside.
+pub mod inspect;
+
 pub use bytes::Bytes;
 
 pub use crate::api::{

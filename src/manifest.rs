@@ -112,6 +112,14 @@ impl Manifest {
             .map_err(|what| file.corrupt((checked.len() - input.0.len()) as u64, what))
     }
 
+    /// What a damaged manifest seems to say, if it still parses. Any field may be wrong.
+    pub fn read_unchecked(file: &OpenFile) -> Option<Self> {
+        let mut bytes = vec![0; file.size().ok().filter(|&size| size < 1 << 28)? as usize];
+        file.read_at(&mut bytes, 0).ok()?;
+        let mut input = Reader(bytes.get(12..)?);
+        Self::decode(&mut input).ok().filter(|_| input.0.len() <= 4)
+    }
+
     fn encode(&self) -> Vec<u8> {
         let mut bytes = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
         let out = &mut bytes;

@@ -90,8 +90,9 @@ impl KeyspaceOptions {
         }
     }
 
-    pub(crate) fn resolve(self) -> Settings {
+    pub(crate) fn resolve(self, keyspace: u32) -> Settings {
         Settings {
+            keyspace,
             filter_bits: self.filter_bits.unwrap_or(10.0),
             compression: self.compression.unwrap_or_default(),
             prefix_len: self.prefix_len.unwrap_or(0),
@@ -102,6 +103,8 @@ impl KeyspaceOptions {
 /// [`KeyspaceOptions`] with every gap filled.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
+    /// The id of the keyspace that they are for.
+    pub keyspace: u32,
     pub filter_bits: f64,
     pub compression: Compression,
     pub prefix_len: usize,

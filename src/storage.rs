@@ -86,6 +86,13 @@ impl TableFile {
         Self { storage: storage.clone(), number, descriptor: Arc::default(), listed: listed.into() }
     }
 
+    /// A file that is open already, under whatever name, and is never closed or discarded.
+    pub fn adopt(storage: &Arc<Storage>, number: u64, file: Arc<OpenFile>) -> Self {
+        let adopted = Self::new(storage, number, true);
+        adopted.descriptor.store(Some(file));
+        adopted
+    }
+
     pub fn name(&self) -> Name {
         Name::Table(self.number)
     }

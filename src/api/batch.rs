@@ -71,7 +71,7 @@ impl Batch {
     }
 
     #[inline]
-    fn push(&mut self, Keyspace { space, store }: &Keyspace, entry: Entry) {
+    pub(crate) fn push(&mut self, Keyspace { space, store }: &Keyspace, entry: Entry) {
         if self.status.is_ok() {
             self.status =
                 self.store.check_same(store).and_then(|()| self.record.push(space.id, entry));

@@ -4,7 +4,7 @@
 //! their filters are; none of these does I/O. [`rewrite`] does the work, for a flush,
 //! a compaction and a checkpoint alike. [`survey`] looks for space worth reclaiming.
 
-mod bits;
+pub(crate) mod bits;
 mod job;
 pub(crate) mod pick;
 pub(crate) mod plan;

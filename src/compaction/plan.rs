@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Job;
 use super::bits::{self, Filtered};
 use crate::entry::NEVER;
+use crate::manifest::LAST_LEVEL;
 use crate::memtable::Memtable;
 use crate::options::Settings;
 use crate::table::TablePlan;
@@ -13,7 +14,8 @@ use crate::tree::Run;
 
 /// For tables of unknown size that may well move to the last level as they are.
 pub(crate) fn for_ingest(settings: Settings, runs: &[Arc<Run>]) -> TablePlan {
-    TablePlan { settings, keyspace_keys: largest_run(runs) }
+    let level = if runs.is_empty() { LAST_LEVEL } else { 0 };
+    TablePlan { settings, level, keyspace_keys: largest_run(runs) }
 }
 
 pub(crate) fn for_flush(settings: Settings, memtable: &Memtable, runs: &[Arc<Run>]) -> TablePlan {
@@ -21,7 +23,7 @@ pub(crate) fn for_flush(settings: Settings, memtable: &Memtable, runs: &[Arc<Run
     let overlaps = memtable.span().is_some_and(|span| runs.iter().any(|run| run.overlaps(&span)));
     let keys = memtable.keys() as u64;
     let shared = plan(settings, keys, 0, runs, 0);
-    if overlaps { shared } else { TablePlan { settings, ..shared } }
+    if overlaps { shared } else { TablePlan { settings, level: LAST_LEVEL, ..shared } }
 }
 
 pub(crate) fn for_merge(
@@ -65,6 +67,7 @@ fn plan(
         bits::for_new_tables(settings.filter_bits, keys as f64, &filtered, next_flush as f64);
     TablePlan {
         settings: Settings { filter_bits, ..settings },
+        level,
         keyspace_keys: largest_run(others).max(keys),
     }
 }

@@ -136,7 +136,7 @@ impl State {
     }
 
     pub fn settings(&self, listed: &Listed) -> Settings {
-        listed.options.or(self.keyspaces[&DEFAULT_KEYSPACE].options).resolve()
+        listed.options.or(self.keyspaces[&DEFAULT_KEYSPACE].options).resolve(listed.space.id)
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {

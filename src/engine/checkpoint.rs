@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Engine, State};
 use crate::compaction::{Horizon, Rewrite, plan};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fs::{Dir, Name};
 use crate::storage::Storage;
 use crate::tree::{Run, Tree};
@@ -25,9 +25,7 @@ impl Engine {
         self.catalog.health.check_open()?;
         drop(paused);
 
-        if target.list()?.is_some_and(|listing| listing.has_others || !listing.ours.is_empty()) {
-            return Err(Error::InvalidArgument(format!("{} is not empty", path.display())));
-        }
+        target.check_empty()?;
         target.establish()?;
         let theirs = Storage::new(
             target,

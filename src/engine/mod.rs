@@ -30,7 +30,7 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use self::catalog::{Catalog, Listed, Space, State};
 use self::commit::Committer;
 use self::health::Health;
-pub(crate) use self::recovery::Config;
+pub(crate) use self::recovery::{Config, lock};
 pub(crate) use self::timeline::Moment;
 use self::timeline::Timeline;
 use self::upkeep::{Caller, Upkeep};

@@ -89,7 +89,7 @@ pub(super) fn recover(config: Config) -> Result<(Arc<Catalog>, Arc<Upkeep>, Opti
 }
 
 /// Takes the lock, but creates nothing in a directory that is somebody else's.
-fn lock(dir: &Dir, may_create: bool, read_only: bool) -> Result<Option<Lock>> {
+pub(crate) fn lock(dir: &Dir, may_create: bool, read_only: bool) -> Result<Option<Lock>> {
     let listing = dir.list()?;
     if listing.is_none() && !may_create {
         return Err(dir.not_a_store("there is no such directory"));

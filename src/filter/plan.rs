@@ -17,7 +17,6 @@ fn block_bits_per_key(fingerprint_bits: u32) -> f64 {
 }
 
 /// The share of absent keys that pass both stages of a large table.
-#[cfg_attr(not(test), expect(dead_code, reason = "until the tree can be inspected"))]
 pub(crate) fn false_positive_rate(bits_per_key: f64) -> f64 {
     const KEYS: usize = 1 << 20;
     let fingerprint = fingerprint_bits(bits_per_key);

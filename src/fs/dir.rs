@@ -105,6 +105,14 @@ impl Dir {
         Ok(Some(listing))
     }
 
+    /// Refuses a directory that exists and holds anything.
+    pub fn check_empty(&self) -> Result<()> {
+        if self.list()?.is_some_and(|listing| listing.has_others || !listing.ours.is_empty()) {
+            return Err(Error::InvalidArgument(format!("{} is not empty", self.path.display())));
+        }
+        Ok(())
+    }
+
     pub fn not_a_store(&self, why: &'static str) -> Error {
         Error::NotAStore { path: self.path.clone(), why }
     }

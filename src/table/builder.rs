@@ -31,6 +31,8 @@ const BITS_PER_PREFIX: usize = 12;
 pub(crate) struct TablePlan {
     /// With the filter bits for this table, not the tree's average.
     pub settings: Settings,
+    /// The level where it is expected to come to rest.
+    pub level: u8,
     /// A lower bound on the distinct keys in the keyspace.
     pub keyspace_keys: u64,
 }
@@ -53,14 +55,20 @@ pub(crate) struct TableBuilder {
 impl TableBuilder {
     pub fn create(
         storage: &Arc<Storage>,
-        TablePlan { settings, keyspace_keys }: TablePlan,
+        TablePlan { settings, level, keyspace_keys }: TablePlan,
     ) -> Result<Self> {
         let (compression, fingerprint_bits) =
             (settings.compression, plan::fingerprint_bits(settings.filter_bits));
         Ok(Self {
             out: Output::create(storage)?,
             settings,
-            properties: Properties { compression, fingerprint_bits, ..Properties::default() },
+            properties: Properties {
+                keyspace: settings.keyspace,
+                level,
+                compression,
+                fingerprint_bits,
+                ..Properties::default()
+            },
             first_key: Bytes::new(),
             block: Vec::new(),
             block_target: storage.tuning.block_bytes,

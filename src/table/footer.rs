@@ -42,6 +42,11 @@ pub(crate) struct Footer {
     pub contents_crc: u32,
 }
 
+/// Adds one more frame's checksum to [`Footer::contents_crc`].
+pub(crate) fn fold_checksum(so_far: u32, frame_crc: u32) -> u32 {
+    so_far.rotate_left(5) ^ frame_crc
+}
+
 impl Footer {
     #[inline]
     pub fn extent(&self, section: Section) -> Range<u64> {

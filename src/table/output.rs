@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Table;
-use super::footer::{Footer, Section};
+use super::footer::{Footer, Section, fold_checksum};
 use super::properties::{Properties, TableMeta};
 use crate::error::Result;
 use crate::frame::Framer;
@@ -43,7 +43,7 @@ impl Output {
     pub fn frame(&mut self, raw: &[u8], compression: Compression) -> Result<u64> {
         let offset = self.offset();
         let crc = self.framer.append(raw, compression, offset, &mut self.buffer);
-        self.footer.contents_crc = self.footer.contents_crc.rotate_left(5) ^ crc;
+        self.footer.contents_crc = fold_checksum(self.footer.contents_crc, crc);
         if self.buffer.len() >= (self.file.storage.memory.budget >> 9).clamp(16 << 10, 256 << 10) {
             self.drain()?;
         }
@@ -87,16 +87,7 @@ impl Output {
         self.drain()?;
         self.open.sync()?;
         self.file.storage.counters.local().blocks_written.add(properties.blocks as usize);
-        let len = |section| self.footer.section_len(section);
-        let meta = TableMeta {
-            number: self.file.number,
-            size: self.written,
-            footer_checksum: self.footer.checksum(),
-            filter_bytes: len(Section::TableFilter) + len(Section::BlockFilters),
-            index_bytes: len(Section::Index) + len(Section::Directory),
-            seq_floor: 0,
-            census: properties.census,
-        };
+        let meta = TableMeta::describe(&self.footer, properties.census);
         Ok(Table::new(meta, self.file))
     }
 }

@@ -1,5 +1,6 @@
 //! What is recorded about a table: in the table itself, and in the manifest.
 
+use super::footer::{FOOTER_LEN, Footer, Section};
 use crate::codec::{Damage, Reader, put_bytes, put_varint};
 use crate::entry::{Millis, NEVER, SeqNo};
 use crate::filter::solved::MAX_FINGERPRINT_BITS;
@@ -83,6 +84,9 @@ pub(crate) struct Properties {
     pub table_filter: WordFilter,
     pub prefixes: u64,
     pub prefix_filter: WordFilter,
+    /// Where the table was meant to go. Only a repair that has lost the manifest goes by these.
+    pub keyspace: u32,
+    pub level: u8,
 }
 
 impl Properties {
@@ -97,6 +101,8 @@ impl Properties {
             put_varint(&mut out, filter.words.into());
             out.push(filter.probes as u8);
         }
+        put_varint(&mut out, self.keyspace.into());
+        out.push(self.level);
         out
     }
 
@@ -120,6 +126,8 @@ impl Properties {
             fingerprint_bits: at_most(input, MAX_FINGERPRINT_BITS)?,
             table_filter: filter(input)?,
             prefix_filter: filter(input)?,
+            keyspace: input.number()?,
+            level: input.byte()?,
         })
     }
 }
@@ -140,6 +148,20 @@ pub(crate) struct TableMeta {
 }
 
 impl TableMeta {
+    /// The entry for the table that has this footer.
+    pub fn describe(footer: &Footer, census: Census) -> Self {
+        let len = |section| footer.section_len(section);
+        Self {
+            number: footer.number,
+            size: footer.extent(Section::Properties).end + FOOTER_LEN as u64,
+            footer_checksum: footer.checksum(),
+            filter_bytes: len(Section::TableFilter) + len(Section::BlockFilters),
+            index_bytes: len(Section::Index) + len(Section::Directory),
+            seq_floor: 0,
+            census,
+        }
+    }
+
     pub fn max_seq(&self) -> SeqNo {
         self.census.max_seq.max(self.seq_floor)
     }

@@ -56,7 +56,12 @@ impl LogReader {
         }
         Error::check_version(&file.path, LittleEndian::read_u32(&fields[8..]))?;
         let [store_id, number] = [12, 20].map(|at| LittleEndian::read_u64(&fields[at..]));
-        let (id, offset, end) = (LogId { store_id, number }, FILE_HEADER_LEN as u64, file.size()?);
+        Self::assume(file, LogId { store_id, number })
+    }
+
+    /// Reads the records of log `id`, whatever the file's header says.
+    pub fn assume(file: OpenFile, id: LogId) -> Result<Self> {
+        let (offset, end) = (FILE_HEADER_LEN as u64, file.size()?);
         Ok(Self { file, id, window: Window::default(), offset, end, is_sealed: false })
     }
 

@@ -1,0 +1,210 @@
+//! Walks a table's data blocks by their frames, and finds its way on after damage.
+
+use std::ops::Range;
+
+use byteorder::{ByteOrder, LittleEndian};
+
+use super::table::TableFile;
+use super::vocabulary::Entry;
+use crate::codec::{Damage, Reader};
+use crate::entry::{self, Kind, SeqNo};
+use crate::error::{Error, Result};
+use crate::frame::{self, HEADER_LEN, Payload};
+use crate::fs::Window;
+use crate::keys::compare;
+use crate::range_deletes::RangeTombstone;
+use crate::table::Purpose;
+use crate::table::footer::{Section, fold_checksum};
+
+const READ_AHEAD: u64 = 256 << 10;
+
+/// After damage, a longer frame than this is tried only if more frames seem to follow it.
+/// Otherwise random bytes would have us checksum half the file at every offset.
+const LONG_FRAME: u64 = 16 << 10;
+
+/// A data block, or a damaged stretch where one or more were.
+#[non_exhaustive]
+pub struct Block<'a> {
+    /// Where it lies in the file.
+    pub extent: Range<u64>,
+    /// Its size once decompressed.
+    pub raw_bytes: usize,
+    /// Whether it is stored compressed.
+    pub is_compressed: bool,
+    /// Its entries, by key and then newest first. There are none if it is damaged.
+    pub entries: Vec<Entry<'a>>,
+    /// Why it cannot be read.
+    pub damage: Option<Error>,
+}
+
+/// A walk through a table's data blocks, in file order.
+pub struct Blocks<'a> {
+    table: &'a TableFile,
+    window: Window,
+    raw: Vec<u8>,
+    offset: u64,
+    /// The end of the data or, if the footer cannot say, of the file.
+    end: u64,
+    /// Where the data turned out to end, if the footer could not say.
+    metadata: Option<u64>,
+    /// The last entry so far, which the next one must come after.
+    last: Option<(Vec<u8>, SeqNo)>,
+}
+
+impl<'a> Blocks<'a> {
+    pub(super) fn new(table: &'a TableFile) -> Self {
+        let end =
+            table.footer.as_ref().map_or(table.size, |footer| footer.extent(Section::Data).end);
+        Self {
+            table,
+            window: Window::default(),
+            raw: Vec::new(),
+            offset: 0,
+            end,
+            metadata: None,
+            last: None,
+        }
+    }
+
+    /// The next block, which borrows from the walk.
+    pub fn next_block(&mut self) -> Option<Block<'_>> {
+        let start = Some(self.offset).filter(|&offset| offset < self.end)?;
+        let damaged = |end, error| Block {
+            extent: start..end,
+            raw_bytes: 0,
+            is_compressed: false,
+            entries: Vec::new(),
+            damage: Some(error),
+        };
+        let (end, raw_bytes, is_compressed) = match self.unpack(start) {
+            Ok(unpacked) => unpacked,
+            Err(error) => {
+                self.offset = self.next_frame(start);
+                return Some(damaged(self.offset, error));
+            }
+        };
+        self.offset = end;
+        match decode(&self.raw[..raw_bytes], &mut self.last) {
+            Ok(entries) => {
+                Some(Block { extent: start..end, raw_bytes, is_compressed, entries, damage: None })
+            }
+            // With no footer, the first sound frame that is not data shows where the data ends.
+            Err(_) if self.table.footer.is_none() => {
+                (self.offset, self.metadata) = (self.end, Some(start));
+                None
+            }
+            Err(what) => Some(damaged(end, self.table.file.corrupt(start, what))),
+        }
+    }
+
+    /// After a walk with no footer, looks for the section with `count` range tombstones.
+    pub(super) fn find_range_tombstones(&mut self, count: u64) -> Option<Vec<RangeTombstone>> {
+        let mut offset = self.metadata?;
+        loop {
+            let (end, len, _) = self.unpack(offset).ok()?;
+            match RangeTombstone::decode_all(&self.raw[..len]) {
+                Ok(tombstones) if tombstones.len() as u64 == count => return Some(tombstones),
+                _ => offset = end,
+            }
+        }
+    }
+
+    /// The checksums of the frames in `extent`, folded as the footer folds them.
+    pub(super) fn fold_checksums(&mut self, mut folded: u32, extent: Range<u64>) -> Result<u32> {
+        let mut offset = extent.start;
+        while offset < extent.end {
+            let header = self.read(offset..offset + HEADER_LEN as u64)?;
+            folded = fold_checksum(folded, LittleEndian::read_u32(header));
+            offset += frame::len(header) as u64;
+        }
+        Ok(folded)
+    }
+
+    /// Checks and decompresses a frame. Returns its end, its raw length and whether it was packed.
+    fn unpack(&mut self, start: u64) -> Result<(u64, usize, bool)> {
+        let file = &self.table.file;
+        let end = self
+            .frame_end(start)?
+            .ok_or_else(|| file.corrupt(start, "a block has the wrong length"))?;
+        self.read(start..end)?;
+        let unpacked = frame::open(self.window.get(&(start..end)), start).and_then(|payload| {
+            Ok((end, payload.unpack(&mut self.raw)?, matches!(payload, Payload::Lz4 { .. })))
+        });
+        unpacked.map_err(|what| file.corrupt(start, what))
+    }
+
+    /// Where the frame at `start` claims to end, if that could be so.
+    fn frame_end(&mut self, start: u64) -> Result<Option<u64>> {
+        let payload = start + HEADER_LEN as u64;
+        if payload > self.end {
+            return Ok(None);
+        }
+        let end = start + frame::len(self.read(start..payload)?) as u64;
+        Ok((payload < end && end <= self.end).then_some(end))
+    }
+
+    /// Where to go on after a damaged frame: where the index says, or else at the next
+    /// offset that has a sound frame. A checksum depends on its offset, so a frame stored
+    /// inside a value does not pass.
+    fn next_frame(&mut self, damaged: u64) -> u64 {
+        let indexed =
+            self.table.table.as_ref().map(|table| table.block_at(damaged, Purpose::Upkeep));
+        if let Some(Ok(block)) = indexed {
+            return block.end;
+        }
+        let end = self.end;
+        (damaged + 1..end).find(|&start| self.is_frame(start).unwrap_or(false)).unwrap_or(end)
+    }
+
+    fn is_frame(&mut self, start: u64) -> Result<bool> {
+        let Some(end) = self.frame_end(start)? else { return Ok(false) };
+        let mut next = end;
+        for _ in 0..if end - start > LONG_FRAME { 2 } else { 0 } {
+            let mut header = [0; HEADER_LEN];
+            if next + HEADER_LEN as u64 <= self.end {
+                self.table.file.read_at(&mut header, next)?;
+                next += frame::len(&header) as u64;
+            }
+        }
+        Ok(next <= self.end && frame::open(self.read(start..end)?, start).is_ok())
+    }
+
+    #[inline]
+    fn read(&mut self, wanted: Range<u64>) -> Result<&[u8]> {
+        if !self.window.holds(&wanted) {
+            let read = |buffer: &mut [u8], offset| self.table.file.read_at(buffer, offset);
+            let ahead =
+                wanted.start..self.table.size.min(wanted.start + READ_AHEAD).max(wanted.end);
+            // An unreadable sector further on must not cost the blocks before it.
+            self.window.fill(ahead, read).or_else(|_| self.window.fill(wanted.clone(), read))?;
+        }
+        Ok(self.window.get(&wanted))
+    }
+}
+
+/// A block's entries, which must be in order and come after `last`.
+fn decode<'a>(
+    raw: &'a [u8],
+    last: &mut Option<(Vec<u8>, SeqNo)>,
+) -> Result<Vec<Entry<'a>>, Damage> {
+    let (mut input, mut entries) = (Reader(raw), Vec::with_capacity(64));
+    let mut before = last.as_ref().map(|(key, seq)| (&key[..], *seq));
+    while !input.is_empty() {
+        let entry = entry::Entry::decode(&mut input)?;
+        if entry.kind == Kind::RangeTombstone {
+            return Err("a data block holds a range tombstone");
+        }
+        if before
+            .is_some_and(|(key, seq)| compare(key, entry.key).then(entry.seq.cmp(&seq)).is_ge())
+        {
+            return Err("a block's keys are out of order");
+        }
+        before = Some((entry.key, entry.seq));
+        entries.push(Entry(entry));
+    }
+    let Entry(entry) = entries.last().ok_or("a block is empty")?;
+    let (key, seq) = last.get_or_insert_default();
+    entry.key.clone_into(key);
+    *seq = entry.seq;
+    Ok(entries)
+}

@@ -1,0 +1,240 @@
+//! Copies what is readable of a store into a new one.
+//!
+//! The layers are replayed as ordinary writes, from the oldest table to the newest log. So
+//! newer versions and deletions win as they did before, and filters and indexes are new.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::guess::recovered_name;
+use super::log::{LogFile, LogItem};
+use super::store::{Store, open_listed};
+use super::table::{TableFile, noting};
+use super::vocabulary::{Entry, KeySpan};
+use crate::api::{Batch, Db, Keyspace};
+use crate::entry::{self, SeqNo};
+use crate::error::{Error, Result};
+use crate::fs::{Dir, Name};
+use crate::keys::{Span, equal, successor};
+use crate::options::Durability;
+use crate::range_deletes::{RangeDeletes, RangeTombstone};
+use crate::record::KeyspaceId;
+use crate::table::Table;
+use crate::tree::Run;
+use crate::wal::{LogId, LogReader};
+
+const BATCH_LEN: usize = 1 << 20;
+
+/// What a repair saved, and what it could not.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Repair {
+    /// The entries copied, counting deletions and versions that later ones replaced.
+    pub entries: u64,
+    /// All that was found damaged, whether or not it lost anything.
+    pub damage: Vec<Error>,
+    /// Keys outside these spans are exactly as they were.
+    pub losses: Vec<Loss>,
+}
+
+/// A span of keys, some writes to which are lost.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Loss {
+    /// `None` for a damaged log, whose writes could have been to any keyspace.
+    pub keyspace: Option<String>,
+    /// Keys here may be missing.
+    pub span: KeySpan,
+    /// Whether they may also have gone back to an older value, or be back after deletion.
+    pub may_be_older: bool,
+}
+
+/// Makes a store in `new_dir`, which must be new or empty, of all that is readable in the
+/// store in `dir`, which is not changed.
+///
+/// If the manifest is past reading, keyspaces other than the default one lose their names
+/// and settings, and are called `recovered-1` and so on. `progress` is told how many bytes
+/// of tables are done, and of how many.
+pub fn repair(
+    dir: impl AsRef<Path>,
+    new_dir: impl AsRef<Path>,
+    progress: impl Fn(u64, u64),
+) -> Result<Repair> {
+    let store = Store::open(dir)?;
+    let target = Dir::new(store.storage.dir.fs.clone(), new_dir.as_ref())?;
+    target.check_empty()?;
+    if target.path.starts_with(&store.storage.dir.path) {
+        return Err(Error::InvalidArgument("the new store cannot be inside the old one".into()));
+    }
+    let db = Db::builder(&target.path).durability(Durability::Buffered).open()?;
+    let repair = Repair { damage: Vec::from_iter(store.damage().cloned()), ..Repair::default() };
+    let mut copier =
+        Copier { store: &store, batch: db.batch(), db, keyspaces: BTreeMap::new(), repair };
+
+    let (mut done, total) = (0, store.state.tables().map(|table| table.meta.size).sum());
+    for (&id, listed) in &store.state.keyspaces {
+        let keyspace = copier.db.keyspace_with(&listed.space.name, listed.options)?;
+        for (at, run) in listed.runs.iter().enumerate().rev() {
+            for table in &run.tables {
+                let lost = copier.copy_table(&keyspace, table)?;
+                copier.note_losses(&keyspace, table, lost, &listed.runs[at + 1..]);
+                done += table.meta.size;
+                progress(done, total);
+            }
+        }
+        copier.keyspaces.insert(id, keyspace);
+    }
+    copier.copy_logs()?;
+
+    let Copier { db, batch, repair, .. } = copier;
+    batch.commit()?;
+    db.compact()?;
+    db.close().map(|()| repair)
+}
+
+struct Copier<'a> {
+    store: &'a Store,
+    db: Db,
+    batch: Batch,
+    keyspaces: BTreeMap<KeyspaceId, Keyspace>,
+    repair: Repair,
+}
+
+/// What could not be read of a table.
+#[derive(Default)]
+struct Lost {
+    entries: Vec<Span>,
+    range_tombstones: bool,
+}
+
+impl Copier<'_> {
+    fn write(&mut self, keyspace: &Keyspace, entry: entry::Entry) -> Result<()> {
+        if self.batch.size() >= BATCH_LEN {
+            std::mem::replace(&mut self.batch, self.db.batch()).commit()?;
+        }
+        self.batch.push(keyspace, entry::Entry { seq: 0, ..entry });
+        self.repair.entries += 1;
+        Ok(())
+    }
+
+    /// Opens a table, unless it is gone or another one has taken its name.
+    fn open_table(&mut self, listed: &Table) -> Option<TableFile> {
+        let file = noting(&mut self.repair.damage, open_listed(listed))?;
+        self.repair.damage.extend_from_slice(file.damage());
+        let is_described = listed.meta.census != Default::default();
+        let other = file.disagreement(self.store.id(), &listed.meta).filter(|_| is_described);
+        noting(&mut self.repair.damage, other.map_or(Ok(file), Err))
+    }
+
+    fn copy_table(&mut self, keyspace: &Keyspace, listed: &Table) -> Result<Lost> {
+        let census = &listed.meta.census;
+        let Some(file) = self.open_table(listed) else {
+            return Ok(Lost { entries: vec![census.span.clone()], range_tombstones: false });
+        };
+        let tombstones = range_tombstones(&file, census.range_tombstones);
+        let mut lost = Lost { range_tombstones: tombstones.is_none(), ..Lost::default() };
+        let deletes = RangeDeletes::new(tombstones.unwrap_or_default());
+        for tombstone in &deletes.tombstones {
+            self.write(keyspace, tombstone.entry())?;
+        }
+
+        // A gap runs from after the last key before the damage through the first key after
+        // it, whose newest version may have been in the lost block.
+        let (mut last_key, mut in_gap, mut entries) = (None::<Vec<u8>>, false, 0);
+        let gap_start =
+            |last: &Option<Vec<u8>>| last.as_deref().map_or(census.span.start.clone(), successor);
+        let mut blocks = file.blocks();
+        while let Some(block) = blocks.next_block() {
+            in_gap |= block.damage.is_some();
+            self.repair.damage.extend(block.damage);
+            entries += block.entries.len() as u64;
+            for Entry(entry) in block.entries {
+                if std::mem::take(&mut in_gap) {
+                    lost.entries.push(Span {
+                        start: gap_start(&last_key),
+                        end: Some(successor(entry.key)),
+                    });
+                }
+                if last_key.as_ref().is_some_and(|last| equal(last, entry.key)) {
+                    continue;
+                }
+                entry.key.clone_into(last_key.get_or_insert_default());
+                if deletes.newest_covering(entry.key, SeqNo::MAX) <= Some(entry.seq) {
+                    self.write(keyspace, entry)?;
+                }
+            }
+        }
+        // With no footer, the file may have been cut short.
+        if in_gap || file.footer.is_none() {
+            lost.entries.push(Span { start: gap_start(&last_key), end: census.span.end.clone() });
+        }
+        let is_whole = entries == census.entries && *census != Default::default();
+        lost.entries.retain(|span| !span.is_empty() && !is_whole);
+        Ok(lost)
+    }
+
+    fn note_losses(&mut self, keyspace: &Keyspace, table: &Table, lost: Lost, older: &[Arc<Run>]) {
+        let census = &table.meta.census;
+        let is_covered = |span: &Span| older.iter().any(|run| run.overlaps(span));
+        let mut note = |span: &Span, may_be_older| {
+            let (keyspace, span) = (Some(keyspace.name().into()), KeySpan::of(span));
+            self.repair.losses.push(Loss { keyspace, span, may_be_older });
+        };
+        if lost.range_tombstones || (self.store.is_guessed && is_covered(&census.span)) {
+            return note(&census.span, true);
+        }
+        lost.entries
+            .iter()
+            .for_each(|span| note(span, is_covered(span) || census.entries != census.keys));
+    }
+
+    fn copy_logs(&mut self) -> Result<()> {
+        let Store { storage, state, is_guessed, .. } = self.store;
+        let damage_before = self.repair.damage.len();
+        for &meta in &state.logs {
+            let mut log = noting(&mut self.repair.damage, self.store.open_log(meta));
+            if log.is_none() {
+                // A log that is cut short, or has lost its header, may have sound records.
+                let id = LogId { store_id: storage.store_id, number: meta.number };
+                let file = storage.dir.open(Name::Log(meta.number));
+                log = file.and_then(|file| LogReader::assume(file, id)).map(LogFile::new).ok();
+            }
+            while let Some(item) = log.as_mut().and_then(LogFile::next_item) {
+                match item {
+                    LogItem::Batch { writes, .. } => {
+                        writes.into_iter().try_for_each(|(id, entry)| self.copy_write(id, entry))?
+                    }
+                    LogItem::Damaged { error, .. } => self.repair.damage.push(error),
+                    LogItem::Tail(_) => {}
+                }
+            }
+        }
+        // With no manifest, any log but the newest may be a leftover that tables have overtaken.
+        if self.repair.damage.len() > damage_before || (*is_guessed && state.logs.len() > 1) {
+            let span = KeySpan { start: Bytes::new(), end: None };
+            self.repair.losses.push(Loss { keyspace: None, span, may_be_older: true });
+        }
+        Ok(())
+    }
+
+    fn copy_write(&mut self, id: KeyspaceId, Entry(entry): Entry) -> Result<()> {
+        if !self.keyspaces.contains_key(&id) && self.store.damage().is_some() {
+            self.keyspaces.insert(id, self.db.keyspace(&recovered_name(id))?);
+        }
+        // A sound manifest that lacks the keyspace has dropped it.
+        self.keyspaces.get(&id).cloned().map_or(Ok(()), |keyspace| self.write(&keyspace, entry))
+    }
+}
+
+/// A table's range tombstones, of which the manifest counts `count`. `None` if they are lost.
+fn range_tombstones(file: &TableFile, count: u64) -> Option<Vec<RangeTombstone>> {
+    if file.footer.is_some() || count == 0 {
+        return file.range_tombstones.clone().or((count == 0).then(Vec::new));
+    }
+    let mut blocks = file.blocks();
+    while blocks.next_block().is_some() {}
+    blocks.find_range_tombstones(count)
+}

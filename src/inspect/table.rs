@@ -1,0 +1,181 @@
+//! One table's file, opened with no store around it and no trust in any part of it.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::blocks::Blocks;
+
+use super::vocabulary::{Entry, TableInfo};
+use crate::codec::FORMAT_VERSION;
+use crate::error::{Error, Result};
+use crate::fs::{Dir, OpenFile, RealFs};
+use crate::memory::Memory;
+use crate::options::{Compression, Tuning};
+use crate::range_deletes::RangeTombstone;
+use crate::storage::{self, Storage};
+use crate::table::footer::{FOOTER_LEN, Footer, Section};
+use crate::table::layout::{PAGED, read_section};
+use crate::table::properties::{Properties, TableMeta};
+use crate::table::{Purpose, Table};
+
+const SECTION_NAMES: [(Section, &str); 9] = [
+    (Section::Data, "data blocks"),
+    (Section::TableFilter, "table filter"),
+    (Section::BlockFilters, "block filters"),
+    (Section::PrefixFilter, "prefix filter"),
+    (Section::Index, "index"),
+    (Section::Summary, "summary"),
+    (Section::RangeTombstones, "range tombstones"),
+    (Section::Directory, "directory"),
+    (Section::Properties, "properties"),
+];
+
+/// A `.sst` file. Each part is there if it, and whatever leads to it, is sound.
+pub struct TableFile {
+    pub(super) file: Arc<OpenFile>,
+    pub(super) size: u64,
+    pub(super) footer: Option<Footer>,
+    pub(super) properties: Option<Properties>,
+    /// The engine's own reader, which needs the footer, the properties and the directory.
+    pub(super) table: Option<Table>,
+    /// `None` if they cannot be read.
+    pub(super) range_tombstones: Option<Vec<RangeTombstone>>,
+    /// The paged sections that have a damaged page.
+    broken: Vec<Section>,
+    damage: Vec<Error>,
+}
+
+/// What a table's footer and properties say.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TableDetails {
+    /// The part that the manifest also has.
+    pub info: TableInfo,
+    /// The store that wrote it.
+    pub store_id: u64,
+    /// The version of the file's format.
+    pub format_version: u32,
+    /// The footer's checksum, which depends on every byte of the file.
+    pub checksum: u32,
+    /// How many data blocks there are.
+    pub blocks: u64,
+    /// How many pages the index has, if its directory can be read.
+    pub index_pages: Option<usize>,
+    /// The keys' size before compression.
+    pub key_bytes: u64,
+    /// The values' size before compression.
+    pub value_bytes: u64,
+    /// The setting that it was written with.
+    pub compression: Compression,
+}
+
+/// Turns an error into a note of damage.
+pub(super) fn noting<T>(damage: &mut Vec<Error>, result: Result<T>) -> Option<T> {
+    result.map_err(|error| damage.push(error)).ok()
+}
+
+/// What tables need around them to be read, with no running store.
+pub(super) fn detached_storage(dir: Dir, store_id: u64) -> Arc<Storage> {
+    let tuning = Tuning::default();
+    Storage::new(dir, store_id, 0, Memory::new(256 << 20, &tuning), tuning)
+}
+
+impl TableFile {
+    /// Opens a table, and checks all of it but the data blocks.
+    ///
+    /// This fails only if the file cannot be opened, or is from a later release.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let file = Arc::new(OpenFile::open(&RealFs, path.as_ref().into())?);
+        let (size, mut damage) = (file.size()?, Vec::new());
+        let footer = match Footer::read(&file, size) {
+            Err(error @ Error::UnsupportedVersion { .. }) => return Err(error),
+            footer => noting(&mut damage, footer),
+        };
+        let (properties, table, range_tombstones, broken) = Default::default();
+        let mut this =
+            Self { file, size, footer, properties, table, range_tombstones, broken, damage };
+        this.read_sections();
+        Ok(this)
+    }
+
+    fn read_sections(&mut self) {
+        let (Some(footer), file, damage) = (&self.footer, &self.file, &mut self.damage) else {
+            return;
+        };
+        noting(damage, read_section(file, footer, Section::Summary, Ok));
+        let ranges = read_section(file, footer, Section::RangeTombstones, |raw| {
+            RangeTombstone::decode_all(&raw)
+        });
+        self.range_tombstones = noting(damage, ranges);
+        let properties =
+            read_section(file, footer, Section::Properties, |raw| Properties::decode(&raw));
+        self.properties = noting(damage, properties);
+        let Some(properties) = &self.properties else { return };
+
+        let path = file.path.parent().unwrap_or(&file.path).into();
+        let storage = detached_storage(Dir { fs: Arc::new(RealFs), path }, footer.store_id);
+        let meta = TableMeta::describe(footer, properties.census.clone());
+        let table =
+            Table::new(meta, storage::TableFile::adopt(&storage, footer.number, file.clone()));
+        let Some(layout) = noting(damage, table.layout()) else { return };
+        for section in PAGED {
+            let before = damage.len();
+            for page in 0..layout.directory.pages(section) {
+                noting(damage, table.page(layout, (section, page), Purpose::Upkeep, |_| ()));
+            }
+            self.broken.extend((damage.len() > before).then_some(section));
+        }
+        self.table = Some(table);
+    }
+
+    /// What is wrong outside the data blocks. [`Self::blocks`] finds what is wrong within.
+    pub fn damage(&self) -> &[Error] {
+        &self.damage
+    }
+
+    /// The file's size.
+    pub fn bytes(&self) -> u64 {
+        self.size
+    }
+
+    /// Where each section lies, by name and in file order. Empty if the footer is damaged.
+    pub fn sections(&self) -> Vec<(&'static str, Range<u64>)> {
+        let Some(footer) = &self.footer else { return Vec::new() };
+        let sections =
+            SECTION_NAMES.into_iter().map(|(section, name)| (name, footer.extent(section)));
+        sections.chain([("footer", self.size - FOOTER_LEN as u64..self.size)]).collect()
+    }
+
+    /// What the footer and the properties say.
+    pub fn details(&self) -> Option<TableDetails> {
+        let (footer, properties) = (self.footer.as_ref()?, self.properties.as_ref()?);
+        let layout = self.table.as_ref().and_then(|table| table.layout().ok());
+        Some(TableDetails {
+            info: TableInfo::of(&TableMeta::describe(footer, properties.census.clone())),
+            store_id: footer.store_id,
+            format_version: FORMAT_VERSION,
+            checksum: footer.checksum(),
+            blocks: properties.blocks,
+            index_pages: layout.map(|layout| layout.directory.pages(Section::Index)),
+            key_bytes: properties.key_bytes,
+            value_bytes: properties.value_bytes,
+            compression: properties.compression,
+        })
+    }
+
+    /// The range tombstones, by start.
+    pub fn range_tombstones(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.range_tombstones.iter().flatten().map(|tombstone| Entry(tombstone.entry()))
+    }
+
+    /// Walks the data blocks. This needs neither the index nor the footer.
+    pub fn blocks(&self) -> Blocks<'_> {
+        Blocks::new(self)
+    }
+
+    /// The engine's reader, if all of these sections are sound.
+    pub(super) fn reader(&self, needed: &[Section]) -> Option<&Table> {
+        self.table.as_ref().filter(|_| !needed.iter().any(|section| self.broken.contains(section)))
+    }
+}

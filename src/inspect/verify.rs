@@ -1,0 +1,239 @@
+//! Reads a whole store, and checks everything that reads rely on.
+
+use std::num::NonZero;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use super::blocks::Block;
+use super::filters::{BlockFilter, Words};
+use super::log::LogItem;
+use super::store::{Store, open_listed};
+use super::table::{TableFile, noting};
+use crate::codec::Damage;
+use crate::entry::Kind;
+use crate::error::{Error, Result};
+use crate::hash::key_hash;
+use crate::keys::equal;
+use crate::table::footer::Section;
+use crate::table::properties::{Census, TableMeta};
+use crate::table::{Purpose, Table};
+
+/// What was checked, and what was found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Tables checked.
+    pub tables: u64,
+    /// Logs checked.
+    pub logs: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// The sound entries in them.
+    pub entries: u64,
+    /// Empty if all is well.
+    pub damage: Vec<Error>,
+}
+
+impl Verification {
+    fn add(&mut self, other: Self) {
+        self.tables += other.tables;
+        self.logs += other.logs;
+        self.bytes += other.bytes;
+        self.entries += other.entries;
+        self.damage.extend(other.damage);
+    }
+}
+
+/// Checks every checksum of the store in `dir`, the order of its keys, that its files are
+/// the ones that the manifest lists, and that the index and filters lead to every key.
+///
+/// It uses every core. `progress` is told how many bytes of tables are done, and of how many.
+/// Damage is a result, not an error: this fails only if there is no store to check.
+pub fn verify(dir: impl AsRef<Path>, progress: impl Fn(u64, u64) + Sync) -> Result<Verification> {
+    let store = Store::open(dir)?;
+    let mut tables: Vec<_> = store.state.tables().collect();
+    tables.sort_by_key(|table| std::cmp::Reverse(table.meta.size));
+    let total = tables.iter().map(|table| table.meta.size).sum();
+    let (next, done) = (AtomicUsize::new(0), AtomicU64::new(0));
+    let work = || {
+        let mut found = Verification::default();
+        while let Some(table) = tables.get(next.fetch_add(1, Relaxed)) {
+            found.add(verify_listed(table));
+            progress(done.fetch_add(table.meta.size, Relaxed) + table.meta.size, total);
+        }
+        found
+    };
+    // Each thread has a file open, so there are never very many.
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(16);
+    let mut found = verify_logs(&store);
+    found.damage.extend(store.damage().cloned());
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        threads
+            .into_iter()
+            .for_each(|thread| found.add(thread.join().expect("checks do not panic")));
+    });
+    found.damage.sort_by_cached_key(|error| match error {
+        Error::Corrupt { path, offset, .. } => Some((path.clone(), *offset)),
+        _ => None,
+    });
+    Ok(found)
+}
+
+fn verify_logs(store: &Store) -> Verification {
+    let mut found = Verification::default();
+    for &meta in &store.state.logs {
+        found.logs += 1;
+        let Some(mut log) = noting(&mut found.damage, store.open_log(meta)) else { continue };
+        while let Some(item) = log.next_item() {
+            match item {
+                LogItem::Batch { extent, writes } => {
+                    found.bytes += extent.end - extent.start;
+                    found.entries += writes.len() as u64;
+                }
+                LogItem::Damaged { error, .. } => found.damage.push(error),
+                LogItem::Tail(_) => {}
+            }
+        }
+    }
+    found
+}
+
+fn verify_listed(listed: &Table) -> Verification {
+    match open_listed(listed) {
+        Ok(file) => {
+            let mut found = file.verify();
+            found.damage.extend(file.disagreement(listed.storage().store_id, &listed.meta));
+            found
+        }
+        Err(error) => Verification { tables: 1, damage: vec![error], ..Verification::default() },
+    }
+}
+
+impl TableFile {
+    /// Checks this table as [`verify`] does, short of comparing it with a manifest.
+    pub fn verify(&self) -> Verification {
+        let mut damage = self.damage().to_vec();
+        let mut checker = Checker::new(self);
+        let mut indexed = self.block_filters().peekable();
+        let (mut blocks, mut checksums) = (self.blocks(), Ok(0));
+        while let Some(block) = blocks.next_block() {
+            while indexed.next_if(|it| it.extent.start < block.extent.start).is_some() {}
+            let filter = indexed.next_if(|it| it.extent == block.extent);
+            let checked = checker.check(&block, filter).err();
+            let extent = block.extent;
+            damage
+                .extend(block.damage.or(checked.map(|what| self.file.corrupt(extent.start, what))));
+            if damage.is_empty() {
+                checksums = checksums.and_then(|so_far| blocks.fold_checksums(so_far, extent));
+            }
+        }
+        if let (Some(footer), Some(properties), true) =
+            (&self.footer, &self.properties, damage.is_empty())
+        {
+            let rest = footer.extent(Section::Data).end..footer.extent(Section::Properties).end;
+            let checksums =
+                noting(&mut damage, checksums.and_then(|it| blocks.fold_checksums(it, rest)));
+            let counts = |it: &Census| (it.entries, it.keys, it.tombstones);
+            if checksums.is_some_and(|checksums| checksums != footer.contents_crc) {
+                damage.push(self.file.corrupt(0, "a block is sound, but belongs to another table"));
+            } else if counts(&checker.counted) != counts(&properties.census)
+                || !checker.has_filters()
+            {
+                damage
+                    .push(self.file.corrupt(0, "the table does not hold what its properties say"));
+            }
+        }
+        Verification {
+            tables: 1,
+            logs: 0,
+            bytes: self.size,
+            entries: checker.counted.entries,
+            damage,
+        }
+    }
+
+    /// How this file differs from the table that a manifest lists.
+    pub(super) fn disagreement(&self, store_id: u64, listed: &TableMeta) -> Option<Error> {
+        let footer = self.footer.as_ref()?;
+        let agrees = (footer.store_id, footer.number, self.size)
+            == (store_id, listed.number, listed.size)
+            && footer.checksum() == listed.footer_checksum
+            && self.properties.as_ref().is_none_or(|properties| properties.census == listed.census);
+        (!agrees).then(|| self.file.corrupt(0, "this is not the table that the manifest lists"))
+    }
+}
+
+/// Checks that a lookup or a scan would reach each key. Damaged parts are reported
+/// already, and are left out here.
+struct Checker<'a> {
+    census: Option<&'a Census>,
+    index: Option<&'a Table>,
+    table_filter: Option<Words>,
+    prefix_filter: Option<Words>,
+    counted: Census,
+    /// The last key of the block before.
+    last_key: Option<Vec<u8>>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(file: &'a TableFile) -> Self {
+        Self {
+            census: file.properties.as_ref().map(|properties| &properties.census),
+            index: file.reader(&[Section::Index]),
+            table_filter: file.words(Section::TableFilter),
+            prefix_filter: file.words(Section::PrefixFilter),
+            counted: Census::default(),
+            last_key: None,
+        }
+    }
+
+    fn has_filters(&self) -> bool {
+        self.table_filter.is_some() && self.prefix_filter.is_some()
+    }
+
+    fn check(&mut self, block: &Block, indexed: Option<BlockFilter>) -> Result<(), Damage> {
+        let (Some(first), Some(last)) = (block.entries.first(), block.entries.last()) else {
+            return Ok(());
+        };
+        let prefix_len = self.census.map_or(0, |census| census.prefix_len as usize);
+        let (mut before, mut passes, mut first_new) = (self.last_key.as_deref(), true, None);
+        for entry in &block.entries {
+            self.counted.tombstones += u64::from(entry.kind() == Kind::Tombstone);
+            if before.replace(entry.key()).is_some_and(|before| equal(before, entry.key())) {
+                continue;
+            }
+            self.counted.keys += 1;
+            first_new.get_or_insert(entry.key());
+            let hash = key_hash(entry.key());
+            passes &= self.table_filter.as_ref().is_none_or(|filter| filter.passes(hash));
+            passes &= indexed.as_ref().is_none_or(|filter| filter.passes(hash));
+            if let (Some(filter), Some(prefix @ [_, ..])) =
+                (&self.prefix_filter, entry.key().get(..prefix_len))
+            {
+                passes &= filter.passes(key_hash(prefix));
+            }
+        }
+        self.counted.entries += block.entries.len() as u64;
+        last.key().clone_into(self.last_key.get_or_insert_default());
+        if self
+            .census
+            .is_some_and(|it| !it.span.contains(first.key()) || !it.span.contains(last.key()))
+        {
+            return Err("a key is outside its table's range");
+        }
+        // The index is ordered, so if it leads the outer keys here it leads all of them here.
+        let leads_here = |table: &Table, key| {
+            table
+                .block_for(key, Purpose::Query)
+                .is_ok_and(|found| found.as_ref() == Some(&block.extent))
+        };
+        if let (Some(table), Some(first)) = (self.index, first_new)
+            && !(leads_here(table, first) && leads_here(table, last.key()))
+        {
+            return Err("the index does not lead to a block's keys");
+        }
+        passes.then_some(()).ok_or("a stored key does not pass its filters")
+    }
+}
