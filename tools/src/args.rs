@@ -1,6 +1,6 @@
 //! Arguments that several commands share. Each is used with `#[command(flatten)]`.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 
 use anyhow::{Context, Result};
@@ -20,6 +20,11 @@ impl Spelling {
     /// The bytes that an argument stands for.
     pub fn parse(self, argument: &OsStr) -> Result<Vec<u8>> {
         self.decode(argument.as_encoded_bytes())
+    }
+
+    /// The bytes that an optional argument stands for.
+    pub fn parse_option(self, argument: &Option<OsString>) -> Result<Option<Vec<u8>>> {
+        argument.as_deref().map(|argument| self.parse(argument)).transpose()
     }
 
     /// The bytes that a piece of input stands for.

@@ -75,3 +75,10 @@ pub fn push_entry(line: &mut Vec<u8>, key: &[u8], value: &[u8], hex: bool) {
     push_bytes(line, "value", value, hex);
     line.push(b'}');
 }
+
+/// Adds the fields of `more` to `object`.
+pub fn extend(object: &mut Value, more: Value) {
+    if let (Value::Object(object), Value::Object(more)) = (object, more) {
+        object.extend(more);
+    }
+}

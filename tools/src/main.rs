@@ -1,12 +1,15 @@
 //! The `sievedb` command. It uses the library's public API alone.
-#![allow(dead_code)]
 
 mod args;
 mod commands;
+mod describe;
 mod escape;
+mod html;
+mod input;
 mod json;
 mod output;
 mod progress;
+mod store;
 mod units;
 
 use std::io::{self, Write};
@@ -14,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use commands::{Outcome, completions};
+use commands::*;
 use output::BAD;
 
 /// Load, inspect and benchmark sievedb stores.
@@ -38,11 +41,41 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Load(load::Args),
+    Export(export::Args),
+    Get(get::Args),
+    Put(put::Args),
+    Delete(delete::Args),
+    Scan(scan::Args),
+    Dump(dump::Args),
+    Explain(explain::Args),
+    Stats(stats::Args),
+    Report(report::Args),
+    Verify(verify::Args),
+    Repair(repair::Args),
+    Compact(compact::Args),
+    Backup(backup::Args),
+    Bench(bench::Args),
     Completions(completions::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<Outcome> {
     match command {
+        Command::Load(args) => load::run(&args),
+        Command::Export(args) => export::run(&args),
+        Command::Get(args) => get::run(&args),
+        Command::Put(args) => put::run(&args),
+        Command::Delete(args) => delete::run(&args),
+        Command::Scan(args) => scan::run(&args),
+        Command::Dump(args) => dump::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Stats(args) => stats::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Repair(args) => repair::run(&args),
+        Command::Compact(args) => compact::run(&args),
+        Command::Backup(args) => backup::run(&args),
+        Command::Bench(args) => bench::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     }
 }

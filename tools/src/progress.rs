@@ -33,3 +33,12 @@ fn start(doing: &str, total: Option<u64>, template: &str) -> ProgressBar {
     }
     bar
 }
+
+/// A bar for the library to move, by saying how many bytes are done, and of how many.
+pub fn follow(doing: &str) -> impl Fn(u64, u64) + Sync + use<> {
+    let bar = bytes(doing, Some(1));
+    move |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+}

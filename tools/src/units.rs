@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// `1.5 MiB`
 pub fn bytes(bytes: u64) -> String {
@@ -42,4 +42,10 @@ pub fn duration(duration: Duration) -> String {
 /// `part / whole`, or 0 if there is no whole.
 pub fn ratio(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}
+
+/// `2027-01-02T07:30:00Z`
+pub fn time(time: SystemTime) -> String {
+    let year_9999 = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
+    humantime::format_rfc3339_seconds(time.clamp(SystemTime::UNIX_EPOCH, year_9999)).to_string()
 }

@@ -1,6 +1,21 @@
 //! One module a command. Each has its `Args` and a `run`.
 
+pub mod backup;
+pub mod bench;
+pub mod compact;
 pub mod completions;
+pub mod delete;
+pub mod dump;
+pub mod explain;
+pub mod export;
+pub mod get;
+pub mod load;
+pub mod put;
+pub mod repair;
+pub mod report;
+pub mod scan;
+pub mod stats;
+pub mod verify;
 
 /// How a command ended, when it did not fail. This decides the exit status.
 #[derive(Clone, Copy)]

@@ -1,0 +1,137 @@
+//! Builds one store, and counts and times lookups in it.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use sievedb::inspect::Store;
+use sievedb::{Db, Durability};
+
+use super::records::Lookup;
+use crate::input::Row;
+use crate::{escape, store, units};
+
+/// The longest that lookups on an evicted page cache may take, for one mix of keys.
+const COLD_TIME: Duration = Duration::from_millis(250);
+
+/// Lookups timed on an evicted page cache. Many more would warm it again.
+const COLD_LOOKUPS: usize = 1000;
+
+/// What was measured at one setting of bits a key.
+#[derive(Serialize)]
+pub struct Setting {
+    pub bits_per_key: f64,
+    pub runs: usize,
+    pub table_bytes: u64,
+    pub filter_bytes: u64,
+    /// Wasted block reads per absent key, as the filters' sizes predict.
+    pub expected_false_positives: f64,
+    pub mixes: Vec<Mix>,
+}
+
+/// What was measured for one share of absent keys. Figures are per lookup.
+#[derive(Serialize)]
+pub struct Mix {
+    pub absent_percent: usize,
+    pub blocks_read: f64,
+    pub bytes_read: f64,
+    pub false_positives: f64,
+    /// The share of bytes that the same lookups read with no filters, and did not here.
+    pub io_saved: f64,
+    pub warm_nanos: f64,
+    pub cold_nanos: Option<f64>,
+}
+
+/// Loads a store shaped like one in use: most records in one sorted run, and newer ones in
+/// two smaller runs. Shaping it by hand gives every setting the same tree.
+pub fn build(path: &Path, bits_per_key: f64, rows: &[Row]) -> Result<Setting> {
+    let builder = Db::builder(path).durability(Durability::Buffered);
+    let db = builder.filter_bits_per_key(bits_per_key).open()?;
+    let (old, newer) = rows.split_at(rows.len() * 9 / 10);
+    let mut old: Vec<_> = old.iter().map(|row| (&row.key, &row.value)).collect();
+    old.sort_unstable();
+    db.ingest(old)?;
+    let (newer, newest) = newer.split_at(newer.len() * 9 / 10);
+    for run in [newer, newest] {
+        for row in run {
+            db.insert(&row.key, &row.value)?;
+        }
+        db.flush()?;
+    }
+    db.wait_idle()?;
+    db.close()?;
+    let shape = Store::open(path)?.keyspaces().remove(0);
+    Ok(Setting {
+        bits_per_key,
+        runs: shape.runs.len(),
+        table_bytes: shape.total(|table| table.bytes),
+        filter_bytes: shape.total(|table| table.filter_bytes),
+        expected_false_positives: shape.wasted_reads(),
+        mixes: Vec::new(),
+    })
+}
+
+/// Opens the store afresh, so its cache is empty, with its filters and indexes in memory.
+fn open(path: &Path, lookups: &[Lookup]) -> Result<Db> {
+    let db = store::open_read_only(path)?;
+    for lookup in lookups.iter().take(2000) {
+        db.get([&lookup.key[..], b"\0warm-up"].concat())?;
+    }
+    Ok(db)
+}
+
+/// Runs lookups and checks their answers, until they or the time run out. Returns the mean time.
+fn time(db: &Db, lookups: &[Lookup], limit: Duration) -> Result<f64> {
+    let (start, mut done) = (Instant::now(), 0);
+    for group in lookups.chunks(50).take_while(|_| start.elapsed() < limit) {
+        for Lookup { key, value } in group {
+            let right = db.get(key)?.as_deref() == value.as_deref();
+            ensure!(right, "the store gave a wrong answer for \"{}\"", escape::brief(key));
+        }
+        done += group.len();
+    }
+    Ok(start.elapsed().as_nanos() as f64 / done as f64)
+}
+
+pub fn measure(path: &Path, absent_percent: usize, lookups: &[Lookup]) -> Result<Mix> {
+    for file in std::fs::read_dir(path)? {
+        std::io::copy(&mut std::fs::File::open(file?.path())?, &mut std::io::sink())?;
+    }
+    let db = open(path, lookups)?;
+    let before = db.stats();
+    let warm_nanos = time(&db, lookups, Duration::MAX)?;
+    let after = db.stats();
+    let each = |count| units::ratio(count, lookups.len() as u64);
+    Ok(Mix {
+        absent_percent,
+        blocks_read: each(after.blocks_read - before.blocks_read),
+        bytes_read: each(after.bytes_read - before.bytes_read),
+        false_positives: each(after.false_positives - before.false_positives),
+        io_saved: 0.0,
+        warm_nanos,
+        cold_nanos: time_cold(path, &lookups[..lookups.len().min(COLD_LOOKUPS)])?,
+    })
+}
+
+fn time_cold(path: &Path, lookups: &[Lookup]) -> Result<Option<f64>> {
+    let db = open(path, lookups)?;
+    evict(path)?.then(|| time(&db, lookups, COLD_TIME)).transpose()
+}
+
+/// Drops the store's files from the page cache. Returns false if that cannot be done.
+#[cfg(target_os = "linux")]
+fn evict(path: &Path) -> Result<bool> {
+    use rustix::fs::{Advice, fadvise, statfs};
+    const TMPFS: rustix::fs::FsWord = 0x0102_1994;
+
+    for file in std::fs::read_dir(path)? {
+        fadvise(std::fs::File::open(file?.path())?, 0, None, Advice::DontNeed)?;
+    }
+    Ok(statfs(path)?.f_type != TMPFS)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn evict(_: &Path) -> Result<bool> {
+    Ok(false)
+}

@@ -1,0 +1,72 @@
+//! `sievedb repair`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+use sievedb::inspect::{self, Loss, Repair};
+
+use super::Outcome;
+use crate::args::{Reporting, Spelling};
+use crate::output::{GOOD, WARN};
+use crate::{describe, escape, progress, units};
+
+/// Save all that is readable in a damaged store to a new one
+///
+/// The old store is not changed. Filters and indexes are built anew, so damage to them loses
+/// nothing. Each range of keys that did lose writes is listed, and the exit status is then 1.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  sievedb repair db db-repaired
+  sievedb repair db db-repaired --json | jq .losses")]
+pub struct Args {
+    /// The damaged store's directory
+    db: PathBuf,
+    /// Where the new store goes: a new or empty directory
+    new_db: PathBuf,
+    #[command(flatten)]
+    spelling: Spelling,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+impl Args {
+    fn write(&self, out: &mut dyn Write, repair: &Repair) -> Result<()> {
+        describe::write_damage(out, &repair.damage)?;
+        let (entries, path) =
+            (units::count(repair.entries), escape::message(&self.new_db.display()));
+        writeln!(out, "Saved {entries} entries to {path}, with new filters and indexes.")?;
+        if repair.losses.is_empty() {
+            writeln!(out, "{GOOD}Nothing was lost.{GOOD:#}")?;
+        }
+        for Loss { keyspace, span, may_be_older, .. } in &repair.losses {
+            let keyspace = keyspace
+                .as_ref()
+                .map_or("any keyspace".into(), |name| format!("keyspace {}", escape::text(name)));
+            let effect = match may_be_older {
+                true => "keys may be missing, have an older value, or be back after deletion",
+                false => "keys may be missing",
+            };
+            let span = describe::span(span, |key| self.spelling.show(key));
+            writeln!(out, "{WARN}LOST{WARN:#} in {keyspace}, {span}: {effect}")?;
+        }
+        Ok(())
+    }
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let repair = inspect::repair(&args.db, &args.new_db, progress::follow("repairing"))?;
+    let loss = |loss: &Loss| {
+        let span = describe::span_json(&loss.span, args.spelling);
+        json!({ "keyspace": loss.keyspace, "span": span, "may_be_older": loss.may_be_older })
+    };
+    let report = json!({
+        "entries": repair.entries,
+        "damage": describe::damage_list_json(&repair.damage),
+        "losses": repair.losses.iter().map(loss).collect::<Vec<_>>(),
+    });
+    args.reporting.print(&report, |out| args.write(out, &repair))?;
+    Ok(Outcome::damaged_if(!repair.losses.is_empty()))
+}

@@ -1,0 +1,68 @@
+//! `sievedb verify`
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::json;
+use sievedb::inspect::{self, TableFile};
+
+use super::Outcome;
+use crate::args::Reporting;
+use crate::output::{BAD, GOOD};
+use crate::{describe, progress, units};
+
+/// Read a whole store and check it
+///
+/// This checks every checksum, the order of the keys, that the files are the ones that the
+/// manifest lists, and that the index and the filters lead to every stored key.
+/// The exit status is 1 if anything is damaged.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  sievedb verify db || sievedb repair db db-repaired
+  sievedb verify db/000012.sst")]
+pub struct Args {
+    /// The store's directory, or one table
+    db: PathBuf,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let start = Instant::now();
+    let found = if args.db.is_file() && args.db.extension().is_some_and(|it| it == "sst") {
+        TableFile::open(&args.db)?.verify()
+    } else {
+        inspect::verify(&args.db, progress::follow("verifying"))?
+    };
+    let report = json!({
+        "ok": found.damage.is_empty(),
+        "tables": found.tables,
+        "logs": found.logs,
+        "bytes": found.bytes,
+        "entries": found.entries,
+        "damage": describe::damage_list_json(&found.damage),
+    });
+    args.reporting.print(&report, |out| {
+        describe::write_damage(out, &found.damage)?;
+        write!(
+            out,
+            "Checked {} and {} ({} entries, {}) in {}: ",
+            units::counted(found.tables, "table"),
+            units::counted(found.logs, "log"),
+            units::count(found.entries),
+            units::bytes(found.bytes),
+            units::duration(start.elapsed()),
+        )?;
+        Ok(match found.damage.len() as u64 {
+            0 => writeln!(out, "{GOOD}no damage{GOOD:#}."),
+            faults => writeln!(
+                out,
+                "{BAD}damage in {}{BAD:#}.\n`sievedb repair` saves all that is readable to a new store.",
+                units::counted(faults, "place")
+            ),
+        }?)
+    })?;
+    Ok(Outcome::damaged_if(!found.damage.is_empty()))
+}

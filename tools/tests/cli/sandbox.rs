@@ -1,0 +1,114 @@
+//! A temporary directory to run commands in.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use sievedb::{Db, Durability};
+
+pub struct Sandbox(tempfile::TempDir);
+
+/// What a command printed.
+pub struct Printed {
+    pub out: String,
+    pub err: String,
+}
+
+/// Asserts that a text contains each of some pieces.
+#[track_caller]
+pub fn assert_has(text: &str, pieces: &[&str]) {
+    for piece in pieces {
+        assert!(text.contains(piece), "{piece:?} is not in:\n{text}");
+    }
+}
+
+/// The key of record `number`. Keys sort as their numbers do.
+pub fn key(number: u32) -> String {
+    format!("key{number:07}")
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// A sandbox whose store `db` has one table with the even keys below `2 * count`.
+    pub fn with_table(count: u32) -> Self {
+        let sandbox = Self::new();
+        let db = sandbox.open();
+        db.ingest((0..count).map(|n| (key(2 * n), format!("the value of record {}", 2 * n))))
+            .unwrap();
+        db.close().unwrap();
+        sandbox
+    }
+
+    /// Opens the store `db` through the library.
+    pub fn open(&self) -> Db {
+        Db::builder(self.path("db")).durability(Durability::Buffered).open().unwrap()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Every file of a directory, by its path in the sandbox.
+    pub fn files(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
+        let files = fs::read_dir(self.path(dir)).unwrap().map(|file| file.unwrap());
+        files
+            .map(|file| {
+                (format!("{dir}/{}", file.file_name().display()), fs::read(file.path()).unwrap())
+            })
+            .collect()
+    }
+
+    /// The newest file of `db` with this extension.
+    pub fn newest(&self, extension: &str) -> String {
+        self.files("db").into_keys().rfind(|name| name.ends_with(extension)).unwrap()
+    }
+
+    /// The command for a line of arguments split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sievedb"));
+        command.current_dir(self.0.path()).args(line.split_whitespace());
+        command.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+        command
+    }
+
+    /// Runs a command with this standard input, and asserts its exit status.
+    #[track_caller]
+    pub fn feed(&self, line: &str, input: impl Into<Vec<u8>>, status: i32) -> Printed {
+        let mut command = assert_cmd::Command::from_std(self.command(line));
+        let output = command.write_stdin(input).assert().code(status).get_output().clone();
+        let text = |bytes| String::from_utf8(bytes).expect("the output is UTF-8");
+        Printed { out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exits(&self, line: &str, status: i32) -> Printed {
+        self.feed(line, "", status)
+    }
+
+    /// The output of a command that must succeed.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> String {
+        self.exits(line, 0).out
+    }
+
+    /// The message of a command that must fail.
+    #[track_caller]
+    pub fn error(&self, line: &str) -> String {
+        self.exits(line, 2).err
+    }
+
+    /// The report of a command that is run with `--json`.
+    #[track_caller]
+    pub fn json(&self, line: &str, status: i32) -> Value {
+        serde_json::from_str(&self.exits(&format!("{line} --json"), status).out).unwrap()
+    }
+}
