@@ -151,7 +151,7 @@ impl Lsm for Sieve {
         let db = &self.db;
         match call {
             Call::ContainsKey => ensure!(db.contains_key(key)?),
-            Call::ApproximateLen => return Ok(false),
+            Call::ApproximateLen => ensure!(db.approximate_len()?.value > 0),
             Call::Stats => drop(black_box(db.stats())),
             Call::KeyspaceNames => ensure!(!db.keyspace_names()?.is_empty()),
             Call::InsertWithTtl => db.insert_with_ttl(key, value, Duration::from_secs(86_400))?,

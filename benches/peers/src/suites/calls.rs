@@ -29,10 +29,6 @@ pub fn run<E: Lsm>(job: &Job, data: &Data) -> Result<()> {
     });
     job.report("call-close", close?);
 
-    if job.engine == Name::Sievedb {
-        commands::run(job, dir.path(), data)?;
-    }
-    // This one adds keys, so it comes last.
     job.row("call-transaction", || {
         let bank = E::Bank::open(dir.path())?;
         let (mut rng, [mut a, mut b]) = (Rng::new("bank"), Default::default());
@@ -42,7 +38,11 @@ pub fn run<E: Lsm>(job: &Job, data: &Data) -> Result<()> {
             ensure!(bank.transfer(accounts, 0)? == [[0; 8]; 2], "a balance is wrong");
             Ok(())
         })
-    })
+    })?;
+    if job.engine == Name::Sievedb {
+        commands::run(job, dir.path(), data)?;
+    }
+    Ok(())
 }
 
 /// Measures a row by repeating `op` on random records. It returns false if the store cannot do it.

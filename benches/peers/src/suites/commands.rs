@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::data::{Data, Scratch, present};
 use crate::job::Job;
-use crate::timing;
 
 /// Each row's arguments. A command's output is kept in a file named after its row.
 const COMMANDS: &[(&str, &str)] = &[
@@ -43,6 +43,7 @@ pub fn run(job: &Job, store: &Path, data: &Data) -> Result<()> {
     let (dir, store) = (job.scratch()?, store.canonicalize()?);
     let key = data.key(present(0), &mut Scratch::default()).to_vec();
     let key: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut failures = Vec::new();
     // All of them run, since some read what others write.
     for &(row, arguments) in COMMANDS {
         // On a large input this is a benchmark in its own right.
@@ -56,14 +57,16 @@ pub fn run(job: &Job, store: &Path, data: &Data) -> Result<()> {
             "KEY" => key.as_ref(),
             other => other.as_ref(),
         }));
-        let took = timing::once(|| {
-            let output =
-                command.output().with_context(|| format!("cannot run {}", program.display()))?;
+        let start = Instant::now();
+        let output =
+            command.output().with_context(|| format!("cannot run {}", program.display()))?;
+        if output.status.success() {
+            job.report(row, start.elapsed().as_nanos() as f64);
+        } else {
             let complaint = String::from_utf8_lossy(&output.stderr);
-            ensure!(output.status.success(), "sievedb {arguments}: {}: {complaint}", output.status);
-            Ok(())
-        })?;
-        job.report(row, took);
+            failures.push(format!("sievedb {arguments}: {}: {complaint}", output.status));
+        }
     }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
 }

@@ -153,24 +153,28 @@ impl<'a, E: Engine> Sorted<'a, E> {
         remove_heads(&self.store, self.indexes.chunks_exact(self.stretch), self.removed)
     }
 
-    /// Any record, and the first at or after it that has not been removed.
-    fn draw(&self, rng: &mut Rng) -> [u64; 2] {
+    /// Any record past the first `skip` of a stretch, and the first from there that is not removed.
+    fn draw(&self, skip: usize, rng: &mut Rng) -> [u64; 2] {
         let start = rng.below((self.indexes.len() / self.stretch) as u64) as usize * self.stretch;
-        let offset = rng.below(self.stretch as u64) as usize;
+        let offset = skip + rng.below((self.stretch - skip) as u64) as usize;
         [offset, offset.max(self.removed)].map(|offset| self.indexes[start + offset])
     }
 
+    /// Gets of records that outlive the removal, since the others need no read.
     fn gets(&self) -> Result<f64> {
-        self.store.gets("sorted gets", |rng| {
-            let [index, survivor] = self.draw(rng);
+        let mut rng = Rng::new("removed");
+        self.store.lookups(BATCH, false, || {
+            let [index, survivor] = self.draw(0, &mut rng);
             (present(index), (index == survivor).then_some(0))
-        })
+        })?;
+        let survivor = |rng: &mut Rng| (present(self.draw(self.stretch / 10, rng)[0]), Some(0));
+        self.store.gets("sorted gets", survivor)
     }
 
     fn seeks(&self) -> Result<f64> {
         let (mut rng, mut buffer) = (Rng::new("sorted seeks"), Scratch::default());
         timing::rounds(self.store.job.time_box(), || {
-            let seeks: [_; 100] = std::array::from_fn(|_| self.draw(&mut rng));
+            let seeks: [_; 100] = std::array::from_fn(|_| self.draw(0, &mut rng));
             let run = || seeks.iter().try_for_each(|&seek| self.store.seek(seek, 10, &mut buffer));
             Ok(timing::once(run)? / seeks.len() as f64)
         })
