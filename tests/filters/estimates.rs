@@ -47,7 +47,7 @@ fn check_len(keys: u64, seeds: Range<u64>) {
         // Each round writes three quarters of the keys, so no layer gives the answer away.
         for round in 0..4 {
             write(&db, seed, (0..keys).filter(|n| n % 4 != round), |_| Some(0));
-            if round % 2 == 0 {
+            if round < 3 {
                 db.flush().unwrap();
             }
         }
