@@ -66,6 +66,14 @@ pub fn push_bytes(line: &mut Vec<u8>, name: &str, bytes: &[u8], hex: bool) {
     }
 }
 
+/// Appends a key alone, as an object.
+#[inline]
+pub fn push_key(line: &mut Vec<u8>, key: &[u8], hex: bool) {
+    line.push(b'{');
+    push_bytes(line, "key", key, hex);
+    line.push(b'}');
+}
+
 /// Appends an entry as the object that `load` reads back.
 #[inline]
 pub fn push_entry(line: &mut Vec<u8>, key: &[u8], value: &[u8], hex: bool) {

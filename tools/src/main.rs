@@ -1,14 +1,18 @@
 //! The `sievedb` command. It uses the library's public API alone.
 
 mod args;
+mod bounds;
 mod commands;
 mod describe;
 mod escape;
+mod filter_file;
 mod html;
 mod input;
 mod json;
+mod key_source;
 mod output;
 mod progress;
+mod selection;
 mod store;
 mod units;
 
@@ -56,6 +60,8 @@ enum Command {
     Compact(compact::Args),
     Backup(backup::Args),
     Bench(bench::Args),
+    Filter(filter::Args),
+    Estimate(estimate::Args),
     Completions(completions::Args),
 }
 
@@ -76,6 +82,8 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Compact(args) => compact::run(&args),
         Command::Backup(args) => backup::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Filter(args) => filter::run(&args),
+        Command::Estimate(args) => estimate::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     }
 }

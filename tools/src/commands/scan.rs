@@ -1,15 +1,16 @@
 //! `sievedb scan`
 
-use std::ffi::OsString;
-use std::ops::Bound;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use sievedb::{Iter, Keyspace};
 
 use super::Outcome;
 use crate::args::{Reporting, Spelling};
+use crate::filter_file::Reading;
 use crate::json;
 use crate::output::Lines;
+use crate::selection::Selection;
 use crate::store::Target;
 
 /// Print entries in key order, one a line
@@ -22,20 +23,19 @@ use crate::store::Target;
 Examples:
   sievedb scan db --prefix user/ --limit 10
   sievedb scan db --from 2024-01 --to 2024-07 --reverse
+  sievedb scan orders --filter customers.bloom
   sievedb scan db --json | jq -r .value"
 )]
 pub struct Args {
     #[command(flatten)]
     target: Target,
-    /// Only keys that start with this
-    #[arg(long)]
-    prefix: Option<OsString>,
-    /// Only this key and later ones
-    #[arg(long, value_name = "KEY")]
-    from: Option<OsString>,
-    /// Only keys before this one
-    #[arg(long, value_name = "KEY")]
-    to: Option<OsString>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Only keys that pass this filter, as made by `sievedb filter build`
+    #[arg(long, value_name = "FILE")]
+    filter: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
     /// Start from the last key
     #[arg(long)]
     reverse: bool,
@@ -52,28 +52,19 @@ pub struct Args {
 }
 
 impl Args {
-    /// The entries that all of `--prefix`, `--from` and `--to` allow.
     fn entries(&self, keyspace: &Keyspace) -> Result<Iter> {
-        let prefix = self.spelling.parse_option(&self.prefix)?.unwrap_or_default();
-        let from = self.spelling.parse_option(&self.from)?;
-        let to = self.spelling.parse_option(&self.to)?;
-        if from.is_none() && to.is_none() {
-            // Unlike a range, this can use prefix filters.
-            return Ok(keyspace.prefix(prefix));
-        }
-        let end = to.into_iter().chain(prefix_end(&prefix)).min();
-        let start = from.unwrap_or_default().max(prefix);
-        Ok(keyspace.range((Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded))))
+        let entries = self.selection.entries(keyspace, self.spelling)?;
+        let Some(path) = &self.filter else {
+            ensure!(!self.reading.is_given(), "--format is that of a --filter, and there is none");
+            return Ok(entries);
+        };
+        Ok(entries.matching(self.reading.read(path)?.filter))
     }
 
     fn push_entry(&self, line: &mut Vec<u8>, key: &[u8], value: &[u8]) {
         match (self.reporting.json, self.keys_only) {
             (true, false) => json::push_entry(line, key, value, self.spelling.hex),
-            (true, true) => {
-                line.push(b'{');
-                json::push_bytes(line, "key", key, self.spelling.hex);
-                line.push(b'}');
-            }
+            (true, true) => json::push_key(line, key, self.spelling.hex),
             (false, false) => {
                 self.spelling.push(line, key);
                 line.push(b'\t');
@@ -82,12 +73,6 @@ impl Args {
             (false, true) => self.spelling.push(line, key),
         }
     }
-}
-
-/// The first key after all that start with `prefix`, if there is one.
-fn prefix_end(prefix: &[u8]) -> Option<Vec<u8>> {
-    let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
-    Some([&prefix[..last], &[prefix[last] + 1]].concat())
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {

@@ -48,7 +48,7 @@ pub struct Options {
     pub spelling: Spelling,
 }
 
-fn parse_encoding(label: &str) -> Result<&'static Encoding> {
+pub fn parse_encoding(label: &str) -> Result<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes()).context("there is no such encoding")
 }
 

@@ -3,6 +3,8 @@
 mod bench;
 mod damage;
 mod entries;
+mod estimate;
+mod filter;
 mod inspect;
 mod load;
 mod manners;

@@ -1,0 +1,60 @@
+//! `sievedb filter info`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+use sievedb::filter::{Filter, Format};
+
+use crate::args::Reporting;
+use crate::commands::Outcome;
+use crate::filter_file::{FilterFile, Reading};
+use crate::{bounds, output, units};
+
+/// Describe a filter: its size, about how many keys it holds, and its false-positive rate
+#[derive(clap::Args)]
+pub struct Args {
+    /// The filter
+    file: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    print(&args.reading.read(&args.file)?, args.reporting)
+}
+
+pub fn print(file: &FilterFile, reporting: Reporting) -> Result<Outcome> {
+    let shape = file.filter.shape();
+    let (keys, rate) = (file.filter.estimated_len(), file.filter.false_positive_rate());
+    let format = match file.format {
+        Format::Parquet => "parquet",
+        Format::Spark => "spark",
+        Format::SparkSql => "spark-sql",
+        _ => "sievedb",
+    };
+    let report = json!({
+        "kind": shape.kind().to_string(),
+        "format": format,
+        "spark_version": shape.spark_version(),
+        "bits": shape.bits(),
+        "probes": shape.probes(),
+        "seed": shape.seed(),
+        "file_bytes": file.len,
+        "keys": bounds::json(keys),
+        "fpr": rate,
+    });
+    reporting.print(&report, |out| {
+        let version = shape.spark_version().map(|version| format!(" (Spark version {version})"));
+        output::fact(out, "kind", format!("{}{}", shape.kind(), version.unwrap_or_default()))?;
+        output::fact(out, "bits", units::count(shape.bits()))?;
+        output::fact(out, "probes", shape.probes())?;
+        output::fact(out, "seed", shape.seed())?;
+        output::fact(out, "file", format!("{}, {format} format", units::bytes(file.len)))?;
+        output::fact(out, "keys", bounds::text(keys, units::count))?;
+        Ok(output::fact(out, "false positives", units::percent(rate))?)
+    })?;
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,85 @@
+//! `sievedb filter query`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use sievedb::filter::{AnyFilter, Filter};
+
+use super::key_type::KeyType;
+use crate::args::Reporting;
+use crate::commands::Outcome;
+use crate::filter_file::Reading;
+use crate::json;
+use crate::key_source::KeySource;
+use crate::output::Lines;
+
+const BATCH: usize = 512;
+
+/// Print the keys that pass a filter; exit with 1 if none does
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Args {
+    /// The filter
+    file: PathBuf,
+    #[command(flatten)]
+    reading: Reading,
+    /// Print the keys that are certainly not in the filter instead
+    #[arg(long, short = 'v')]
+    invert: bool,
+    /// What the keys are, as when the filter was built
+    #[arg(long, value_name = "TYPE", default_value = "bytes")]
+    key_type: KeyType,
+    #[command(flatten)]
+    source: KeySource,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+/// Keys that wait to be probed together.
+struct Query<'a> {
+    args: &'a Args,
+    filter: AnyFilter,
+    /// One for each hash, and then spare buffers.
+    keys: Vec<Vec<u8>>,
+    hashes: Vec<u64>,
+    lines: Lines,
+    printed: bool,
+}
+
+impl Query<'_> {
+    fn push(&mut self, key: &[u8]) -> Result<()> {
+        key.clone_into(&mut self.keys[self.hashes.len()]);
+        self.hashes.push(self.args.key_type.hash(&self.filter, key)?);
+        if self.hashes.len() == BATCH { self.probe() } else { Ok(()) }
+    }
+
+    fn probe(&mut self) -> Result<()> {
+        let (args, answers) = (self.args, &mut [false; BATCH][..self.hashes.len()]);
+        self.filter.contains_hashes(&self.hashes, answers);
+        self.hashes.clear();
+        for (key, _) in self.keys.iter().zip(answers).filter(|(_, passed)| **passed != args.invert)
+        {
+            self.printed = true;
+            self.lines.push(|line| match args.reporting.json {
+                true => json::push_key(line, key, args.source.spelling.hex),
+                false => args.source.spelling.push(line, key),
+            })?;
+        }
+        Ok(())
+    }
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let mut query = Query {
+        args,
+        filter: args.reading.read(&args.file)?.filter,
+        keys: vec![Vec::new(); BATCH],
+        hashes: Vec::new(),
+        lines: Lines::default(),
+        printed: false,
+    };
+    args.source.for_each(|key| query.push(key))?;
+    query.probe()?;
+    query.lines.finish()?;
+    Ok(Outcome::absent_if(!query.printed))
+}
