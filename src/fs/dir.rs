@@ -70,17 +70,33 @@ impl Dir {
 
     /// Makes sure that the directory exists and will survive a power cut.
     pub fn establish(&self) -> Result<()> {
-        let Some(parent) = self.path.parent() else { return Ok(()) };
-        let parent = Self { fs: self.fs.clone(), path: parent.into() };
-        let mut created = self.fs.create_dir(&self.path);
-        if is(&created, ErrorKind::NotFound) {
-            parent.establish()?;
-            created = self.fs.create_dir(&self.path);
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        self.create_all(&self.path)?;
+        // Whoever made the directories above may not have synced them, as when an open was killed.
+        for above in self.path.ancestors().skip(1) {
+            let synced = self.fs.sync_dir(above);
+            // One that is not ours to sync is not one that we changed.
+            if ![PermissionDenied, ReadOnlyFilesystem, InvalidInput]
+                .iter()
+                .any(|&it| is(&synced, it))
+            {
+                synced.map_err(failed("sync", above))?;
+            }
         }
-        if !is(&created, ErrorKind::AlreadyExists) {
-            created.map_err(failed("create", &self.path))?;
+        Ok(())
+    }
+
+    fn create_all(&self, path: &Path) -> Result<()> {
+        let mut created = self.fs.create_dir(path);
+        if let Some(parent) = path.parent().filter(|_| is(&created, ErrorKind::NotFound)) {
+            self.create_all(parent)?;
+            created = self.fs.create_dir(path);
         }
-        parent.sync()
+        if is(&created, ErrorKind::AlreadyExists) {
+            Ok(())
+        } else {
+            created.map_err(failed("create", path))
+        }
     }
 
     /// What the directory holds, or `None` if there is no such directory.
@@ -100,6 +116,10 @@ impl Dir {
                 None if name == "lost+found" || name == ".DS_Store" => {}
                 None => listing.has_others = true,
             }
+        }
+        // A listing may miss a name that is being replaced, as the manifest's often is.
+        if !listing.ours.is_empty() && !listing.ours.contains(&Name::Manifest) {
+            listing.ours.extend(self.open_if_there(Name::Manifest)?.map(|_| Name::Manifest));
         }
         listing.ours.sort_unstable();
         Ok(Some(listing))
@@ -124,6 +144,13 @@ impl Dir {
 
     pub fn open(&self, name: Name) -> Result<OpenFile> {
         OpenFile::open(&*self.fs, self.join(name))
+    }
+
+    pub fn open_if_there(&self, name: Name) -> Result<Option<OpenFile>> {
+        match self.open(name) {
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            opened => opened.map(Some),
+        }
     }
 
     pub fn rename(&self, from: Name, to: Name) -> Result<()> {
