@@ -120,7 +120,7 @@ impl Manifest {
         Self::decode(&mut input).ok().filter(|_| input.0.len() <= 4)
     }
 
-    fn encode(&self) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         let mut bytes = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
         let out = &mut bytes;
         for number in [self.store_id, self.next_number, self.last_seq, self.next_keyspace.into()] {

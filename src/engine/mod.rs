@@ -9,6 +9,7 @@
 mod background;
 mod catalog;
 mod checkpoint;
+mod claim;
 mod commit;
 mod generation;
 mod group;
@@ -28,9 +29,10 @@ use std::thread::JoinHandle;
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::catalog::{Catalog, Listed, Space, State};
+pub(crate) use self::claim::lock;
 use self::commit::Committer;
 use self::health::Health;
-pub(crate) use self::recovery::{Config, lock};
+pub(crate) use self::recovery::Config;
 pub(crate) use self::timeline::Moment;
 use self::timeline::Timeline;
 use self::upkeep::{Caller, Upkeep};

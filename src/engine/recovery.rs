@@ -1,25 +1,22 @@
-//! Opens a store: makes it if need be, locks it, and replays its logs.
+//! Opens a store, and replays its logs.
 //!
 //! After a failed sync the page cache can show bytes that the disk never got. So all that
 //! is replayed is written anew, as tables, and so is the manifest, before anything is
 //! deleted. A recovered log is never appended to.
 
 use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::generation::Generation;
 use super::upkeep::Upkeep;
-use super::{Catalog, Health, State, Timeline};
+use super::{Catalog, Health, State, Timeline, claim};
 use crate::clock::{Clock, TimeSource};
 use crate::codec::Damage;
 use crate::entry::Kind;
-use crate::error::{Error, Result};
-use crate::fs::{Dir, Listing, Lock, Name};
+use crate::error::Result;
+use crate::fs::{Dir, Lock, Name};
 use crate::keys::Span;
-use crate::manifest::{Manifest, NOT_A_MANIFEST};
 use crate::memory::Memory;
 use crate::options::Tuning;
 use crate::record::{self, Write};
@@ -40,23 +37,8 @@ pub(crate) struct Config {
 pub(super) fn recover(config: Config) -> Result<(Arc<Catalog>, Arc<Upkeep>, Option<Lock>)> {
     let Config { path, create, read_only, memory_budget, clock, tuning } = config;
     let dir = Dir::new(tuning.fs.clone(), &path)?;
-    let lock = lock(&dir, create && !read_only, read_only)?;
-    let mut listing = dir.list()?.unwrap_or_default();
-    if !read_only {
-        prepare(&dir, &listing)?;
-    }
-    let manifest = Manifest::read(&dir.open(Name::Manifest)?)?;
-    if read_only {
-        // Only a listing that is later than the manifest is sure to have its files.
-        listing = dir.list()?.unwrap_or_default();
-    }
-    if let Some(missing) = manifest.files().find(|&name| !listing.has(name)) {
-        return Err(Error::corrupt(
-            &dir.join(missing),
-            0,
-            "the manifest lists this file, but it is missing",
-        ));
-    }
+    let lock = claim::lock(&dir, create && !read_only, read_only)?;
+    let (manifest, listing) = if read_only { claim::look(&dir)? } else { claim::prepare(&dir)? };
 
     let listed: HashSet<_> = manifest
         .files()
@@ -65,6 +47,7 @@ pub(super) fn recover(config: Config) -> Result<(Arc<Catalog>, Arc<Upkeep>, Opti
         .collect();
     let leftovers =
         listing.ours.iter().filter(|name| name.number().is_some_and(|it| !listed.contains(&it)));
+    leftovers.clone().try_for_each(|&name| claim::check_is_ours(&dir, name, manifest.store_id))?;
     let numbers = listing.ours.iter().filter_map(|name| name.number());
     let next_number = numbers.map(|number| number + 1).fold(manifest.next_number, u64::max);
     let health = Health::new(read_only.then(|| dir.path.clone()));
@@ -84,63 +67,11 @@ pub(super) fn recover(config: Config) -> Result<(Arc<Catalog>, Arc<Upkeep>, Opti
     if !read_only && leftovers.clone().next().is_some() {
         catalog.edit(&[], |state| state.logs.clear())?;
         leftovers.for_each(|&name| catalog.storage.discard(name));
+    } else if !read_only {
+        // A writer that was killed may have replaced the manifest and not synced that.
+        catalog.storage.dir.sync()?;
     }
     Ok((catalog, upkeep, lock))
-}
-
-/// Takes the lock, but creates nothing in a directory that is somebody else's.
-pub(crate) fn lock(dir: &Dir, may_create: bool, read_only: bool) -> Result<Option<Lock>> {
-    let listing = dir.list()?;
-    if listing.is_none() && !may_create {
-        return Err(dir.not_a_store("there is no such directory"));
-    }
-    let listing = listing.unwrap_or_default();
-    if !listing.has(Name::Manifest) {
-        check_unused(dir, &listing)?;
-        if !may_create {
-            return Err(dir.not_a_store("the directory is empty"));
-        }
-        dir.establish()?;
-    } else if !listing.has(Name::Readers)
-        && let Err(Error::Corrupt { what: NOT_A_MANIFEST, .. }) =
-            Manifest::read(&dir.open(Name::Manifest)?)
-    {
-        return Err(dir.not_a_store("its MANIFEST is another program's"));
-    }
-    if read_only {
-        return listing.has(Name::Readers).then(|| dir.lock_shared(Name::Readers)).transpose();
-    }
-    dir.try_lock(Name::Lock)?.map(Some).ok_or_else(|| Error::Locked { path: dir.path.clone() })
-}
-
-/// Checks that a directory without a manifest holds nothing that a new store would harm.
-fn check_unused(dir: &Dir, listing: &Listing) -> Result<()> {
-    let has_data = listing.ours.iter().any(|name| name.number().is_some());
-    if has_data && (listing.has(Name::Readers) || !listing.has_others) {
-        return Err(Error::corrupt(
-            &dir.join(Name::Manifest),
-            0,
-            "the store has files, but this one is missing",
-        ));
-    }
-    if listing.has_others { Err(dir.not_a_store("it holds other files")) } else { Ok(()) }
-}
-
-/// Readies a locked directory for writing.
-fn prepare(dir: &Dir, listing: &Listing) -> Result<()> {
-    if !listing.has(Name::Manifest) {
-        check_unused(dir, listing)?;
-    }
-    if listing.has(Name::NextManifest) {
-        dir.remove(Name::NextManifest)?;
-    }
-    if !listing.has(Name::Readers) {
-        dir.try_lock(Name::Readers)?;
-    }
-    if !listing.has(Name::Manifest) {
-        Manifest::empty(RandomState::new().hash_one(SystemTime::now())).write(dir)?;
-    }
-    Ok(())
 }
 
 fn replay(catalog: &Catalog, upkeep: &Upkeep) -> Result<()> {
