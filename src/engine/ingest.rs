@@ -59,8 +59,9 @@ impl Engine {
             self.committer.seal(&mut writer)?;
             self.upkeep.flush()?;
         }
-        self.committer.work_off_backlog()?;
+        // In this order, since no background sync can run while the lock is held.
         self.committer.sync_while_locked(&mut writer)?;
+        self.committer.work_off_backlog()?;
 
         let seq = timeline.applied() + 1;
         tables.iter_mut().for_each(|table| table.meta.seq_floor = seq);

@@ -1,5 +1,6 @@
 //! Ways in which other stores have lost writes from their logs.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use sievedb::testing::{CallKind, SimFs, Verdict};
@@ -185,4 +186,26 @@ fn a_failure_while_recording_a_flush_survives_two_recoveries() {
         assert_holds(&first, 0..50);
         assert_holds(&Config::ROOMY.open(&disk.after_power_cut(seed)).unwrap(), 0..50);
     }
+}
+
+#[test]
+fn an_ingest_that_must_wait_for_compaction_does_not_keep_the_log_unsynced() {
+    let (disk, db) = new_store(Config::ROOMY.buffered());
+    let watched = db.clone();
+    let syncs_before_compaction = Arc::new(AtomicUsize::new(usize::MAX));
+    let noted = syncs_before_compaction.clone();
+    disk.intercept(move |_, call| {
+        if call.kind == CallKind::Read {
+            noted.fetch_min(watched.stats().log_syncs as usize, SeqCst);
+        }
+        Verdict::Proceed
+    });
+    let mut rounds = 0;
+    while db.stats().compactions == 0 {
+        db.insert("logged", "").unwrap();
+        db.ingest([("ingested", "")]).unwrap();
+        rounds += 1;
+    }
+    disk.heal();
+    assert_eq!(syncs_before_compaction.load(SeqCst), rounds);
 }
