@@ -250,6 +250,12 @@ impl TableCursor {
         if self.block == block {
             return Ok(());
         }
+        let is_merging = (self.purpose, self.versions) == (Purpose::Upkeep, Versions::All);
+        let follows_on = is_merging && block.start > 0 && self.block.end == block.start;
+        if follows_on {
+            self.at = self.slots.len() - 1;
+            self.remember_key();
+        }
         self.block = 0..0;
         self.slots.clear();
         self.cover(table, &block, direction)?;
@@ -260,6 +266,10 @@ impl TableCursor {
             self.purpose,
         )?;
         self.find_slots(len, table.meta.seq_floor)
+            .and_then(|()| {
+                let floor = if follows_on { &self.key[..] } else { &table.span().start };
+                if is_merging { self.check_order(table, floor) } else { Ok(()) }
+            })
             .map_err(|what| table.corrupt(block.start, what))?;
         if !self.sieve.is_empty() {
             self.sieve
@@ -267,6 +277,15 @@ impl TableCursor {
         }
         self.block = block;
         Ok(())
+    }
+
+    /// Compaction builds on the order of its input. A query would only give a wrong answer
+    /// to bytes that were forged along with their checksum, and so does not pay for this.
+    fn check_order(&self, table: &Table, floor: &[u8]) -> Result<(), Damage> {
+        let keys = self.slots.iter().map(|slot| self.key_of(slot));
+        let in_order = keys.clone().next_back().is_some_and(|last| table.span().ends_after(last))
+            && std::iter::once(floor).chain(keys).is_sorted_by(|a, b| compare(a, b).is_le());
+        in_order.then_some(()).ok_or("a block's keys are out of order")
     }
 
     fn find_slots(&mut self, len: usize, seq_floor: SeqNo) -> Result<(), Damage> {

@@ -183,6 +183,10 @@ impl Table {
         if self.meta.census.range_tombstones == 0 {
             return Ok(Vec::new());
         }
-        self.section(Section::RangeTombstones, |raw| RangeTombstone::decode_all(&raw))
+        self.section(Section::RangeTombstones, |raw| {
+            let all = RangeTombstone::decode_all(&raw)?;
+            let within = all.iter().all(|it| self.span().hull(&it.span) == *self.span());
+            within.then_some(all).ok_or("a range tombstone reaches outside its table")
+        })
     }
 }

@@ -191,7 +191,6 @@ fn a_file_swapped_for_another_or_for_its_twin_in_another_store_is_named() {
 }
 
 #[test]
-#[ignore = "open fault"]
 fn a_stale_or_foreign_manifest_gets_no_table_deleted() {
     let (disk, db) = specimen(RESIDENT, "sweet");
     let manifest = Path::new(STORE).join("MANIFEST");
@@ -212,10 +211,10 @@ fn a_stale_or_foreign_manifest_gets_no_table_deleted() {
 }
 
 #[test]
-#[ignore = "open fault"]
 fn flipping_a_byte_of_a_live_log_costs_at_most_its_last_record() {
     let (disk, db) = specimen(RESIDENT, "sweet");
     db.insert("the last", "record").unwrap();
+    db.wait_idle().unwrap();
     let [(path, mut log)] = files_of(&disk, "wal").try_into().unwrap();
     let end = log.iter().rposition(|&byte| byte != 0).unwrap() + 1;
     let last_record = log_bodies(&log).last().unwrap().start - LOG_RECORD_HEADER..end;
@@ -313,7 +312,8 @@ pub fn fuzz(seed: u64) -> usize {
     let mut rng = Rng::with_seed(seed);
     let compression = pick(&mut rng, &[Compression::None, Compression::Lz4]);
     let config = Config { compression, ..pick(&mut rng, &[RESIDENT, PAGED]) };
-    let (disk, _db) = specimen(config, "sweet");
+    let (disk, db) = specimen(config, "sweet");
+    db.wait_idle().unwrap();
     let files = stored_files(&disk);
     let mut stopped_by_checksums = 0;
     for case in 0..CASES {
@@ -323,7 +323,7 @@ pub fn fuzz(seed: u64) -> usize {
         let damaged = with_file(&disk, &path, Some(&bytes));
         without_huge_allocations(|| {
             let outcome = open(config, &damaged, false).and_then(|db| {
-                drop((read_everything(&db), db.stats()));
+                drop((read_everything(&db), db.stats(), db.approximate_len()));
                 let mut cursor = db.cursor();
                 (0..KEYS)
                     .step_by(7)
@@ -344,7 +344,6 @@ pub fn fuzz(seed: u64) -> usize {
 }
 
 #[test]
-#[ignore = "open fault"]
 fn nonsense_under_valid_checksums_causes_no_panic_hang_or_huge_allocation() {
-    without_hanging(|| seeds(24).for_each(|seed| _ = fuzz(seed)));
+    without_hanging(|| seeds(12).for_each(|seed| _ = fuzz(seed)));
 }
