@@ -39,15 +39,10 @@ impl Reading<'_> {
     /// For more than one key, the tree must also have every write up to the ceiling.
     pub fn steady_tree(&self) -> Result<(Guard<Arc<Tree>>, Moment)> {
         loop {
-            let (tree, ceiling) = self.tree()?;
-            if let Some(at) = self.at {
-                return Ok((tree, at));
-            }
-            if Arc::ptr_eq(&tree, &self.space.tree()) {
-                return Ok((
-                    tree,
-                    Moment { ceiling, now: self.store.engine.catalog.timeline.clock.now() },
-                ));
+            // The clock comes first, or a key that was renewed in time could seem to have run out.
+            let (now, (tree, ceiling)) = (self.now(), self.tree()?);
+            if self.at.is_some() || Arc::ptr_eq(&tree, &self.space.tree()) {
+                return Ok((tree, Moment { ceiling, now }));
             }
         }
     }
@@ -63,7 +58,22 @@ impl Reading<'_> {
         counts.lookups.add(1);
         let found =
             View { tree: &tree, ceiling, own: self.own.as_ref() }.find(&probe, &mut counts)?;
-        Ok(live_value(found, || self.at.map_or_else(|| catalog.timeline.clock.now(), |at| at.now)))
+        let may_expire = found.as_ref().is_some_and(|it| it.expires != NEVER);
+        let value = live_value(found, || self.now());
+        if may_expire
+            && value.is_none()
+            && self.at.is_none()
+            && catalog.timeline.visible() != ceiling
+        {
+            // It has run out by now, but may have been renewed since we looked.
+            return Ok(self.find_many(&[key], wants_value)?.pop().flatten());
+        }
+        Ok(value)
+    }
+
+    #[inline]
+    fn now(&self) -> u64 {
+        self.at.map_or_else(|| self.store.engine.catalog.timeline.clock.now(), |at| at.now)
     }
 
     pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Option<Bytes>>> {

@@ -58,7 +58,8 @@ impl Timeline {
     pub fn pin(&self) -> Moment {
         // Read under the lock, so that it is never older than a horizon that missed it.
         let mut pinned = self.pinned.lock();
-        let moment = Moment { ceiling: self.visible(), now: self.clock.now() };
+        // The clock comes first, or a key that was renewed in time could seem to have run out.
+        let moment = Moment { now: self.clock.now(), ceiling: self.visible() };
         *pinned.entry(moment).or_default() += 1;
         moment
     }

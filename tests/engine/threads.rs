@@ -1,11 +1,14 @@
 //! Writers, readers and background work, all at once.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::thread;
+use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use sievedb::testing::{CallKind, SimFs, Tuning, Verdict};
+use parking_lot::Mutex;
+use sievedb::testing::{CallKind, Fs, SimFs, Tuning, Verdict};
 use sievedb::{Bytes, Db, Error, Keyspace};
 
 use crate::harness::config::{Config, STORE};
@@ -118,7 +121,7 @@ fn batches_are_seen_whole_and_finished_writes_are_seen() {
     let roomy = Config { threads: true, ..Config::ROOMY };
     for config in [BUSY, paged.buffered(), roomy.buffered()] {
         without_hanging(move || {
-            race(config, 600, |_, db, writer, rng| match rng.u8(..5) {
+            race(config, 3000, |_, db, writer, rng| match rng.u8(..5) {
                 0 => one_round([db.get(&batch_keys(writer)[rng.usize(..KEYS_IN_BATCH)]).unwrap()]),
                 1 => one_round(db.get_many(&batch_keys(writer)).unwrap()),
                 2 => round_in_scan(db.iter(), writer),
@@ -132,7 +135,7 @@ fn batches_are_seen_whole_and_finished_writes_are_seen() {
 #[test]
 fn a_power_cut_amid_group_commits_keeps_all_that_were_acknowledged() {
     without_hanging(|| {
-        race(BUSY, 400, |disk, _, writer, rng| {
+        race(BUSY, 1500, |disk, _, writer, rng| {
             round_in_snapshot(
                 &Config::TINY.open(&disk.after_power_cut(rng.u64(..))).unwrap(),
                 writer,
@@ -144,7 +147,7 @@ fn a_power_cut_amid_group_commits_keeps_all_that_were_acknowledged() {
 #[test]
 fn a_read_only_open_beside_writers_sees_every_finished_batch() {
     without_hanging(|| {
-        race(BUSY.buffered(), 400, |disk, _, writer, _| {
+        race(BUSY.buffered(), 1500, |disk, _, writer, _| {
             let config = Config { max_open_tables: Some(2), ..Config::TINY };
             round_in_snapshot(
                 &config.builder_on(disk, STORE).read_only(true).open().unwrap(),
@@ -157,7 +160,7 @@ fn a_read_only_open_beside_writers_sees_every_finished_batch() {
 #[test]
 fn a_checkpoint_beside_writers_holds_every_finished_batch() {
     without_hanging(|| {
-        race(BUSY.buffered(), 200, |disk, db, writer, rng| {
+        race(BUSY.buffered(), 1000, |disk, db, writer, rng| {
             let path = format!("/checkpoint{}", rng.u64(..));
             db.checkpoint(&path).unwrap();
             let after_cut = disk.after_power_cut(rng.u64(..));
@@ -247,7 +250,7 @@ fn stall() -> (SimFs, Db, Arc<Gate>, StalledWriter) {
     gate.wait_for_arrival();
     let mut logged = 0;
     wait_until(|| {
-        thread::sleep(std::time::Duration::from_millis(10));
+        thread::sleep(Duration::from_millis(10));
         std::mem::replace(&mut logged, db.stats().log_bytes_written) == logged
     });
     assert!(!writer.is_finished(), "memtables piled up without limit");
@@ -337,7 +340,6 @@ fn whichever_handle_goes_last_stops_the_threads_and_frees_the_lock() {
 
 /// The writer goes on before each of the reader's calls in turn, with changes that bypass the log.
 #[test]
-#[ignore = "open fault"]
 fn a_read_only_open_sees_one_moment_whatever_the_writer_does_meanwhile() {
     const STEPS: [Action; 8] = [
         |db| db.insert("a", ""),
@@ -356,15 +358,17 @@ fn a_read_only_open_sees_one_moment_whatever_the_writer_does_meanwhile() {
             let (disk, db) = new_store(Config::ROOMY.buffered());
             fill(&db, 0..3);
             STEPS[..start].iter().for_each(|step| step(&db).unwrap());
-            let moments = Arc::new(parking_lot::Mutex::new(vec![contents(&db).unwrap()]));
+            let moments = Arc::new(Mutex::new(vec![contents(&db).unwrap()]));
             let (calls, noted) = (AtomicUsize::new(0), moments.clone());
             disk.intercept(move |_, _| {
-                for step in STEPS[start..end].iter().filter({
-                    let due = calls.fetch_add(1, SeqCst) == call;
-                    move |_| due
-                }) {
-                    step(&db).unwrap();
-                    noted.lock().push(contents(&db).unwrap());
+                let go_on = || {
+                    for step in &STEPS[start..end] {
+                        step(&db).unwrap();
+                        noted.lock().push(contents(&db).unwrap());
+                    }
+                };
+                if calls.fetch_add(1, SeqCst) == call {
+                    thread::scope(|scope| _ = scope.spawn(go_on));
                 }
                 Verdict::Proceed
             });
@@ -377,5 +381,49 @@ fn a_read_only_open_sees_one_moment_whatever_the_writer_does_meanwhile() {
                 break;
             }
         }
+    }
+}
+
+#[test]
+fn a_listing_that_misses_the_manifest_as_it_is_replaced_is_no_sign_of_damage() {
+    let (disk, db) = new_store(Config::TINY);
+    fill(&db, 0..50);
+    let [manifest, aside] = ["MANIFEST", "MANIFEST.tmp"].map(|name| Path::new(STORE).join(name));
+    disk.intercept(move |disk, call| {
+        match call.kind {
+            CallKind::Rename => {}
+            CallKind::List => _ = disk.rename(&manifest, &aside),
+            _ => _ = disk.rename(&aside, &manifest),
+        }
+        Verdict::Proceed
+    });
+    assert_holds(&Config::TINY.builder_on(&disk, STORE).read_only(true).open().unwrap(), 0..50);
+    assert!(matches!(Config::TINY.open(&disk), Err(Error::Locked { .. })));
+}
+
+/// A lease is renewed in time, and its first term ends, just as a reader looks at the clock.
+#[test]
+fn a_key_that_is_renewed_during_a_read_is_never_absent() {
+    let reads: [fn(&Db) -> bool; 4] = [
+        |db| db.get("lease").unwrap().is_some(),
+        |db| db.get_many(&["lease"]).unwrap()[0].is_some(),
+        |db| db.iter().count() == 1,
+        |db| db.snapshot().contains_key(db, "lease").unwrap(),
+    ];
+    for finds_it in reads {
+        let (renewer, seconds) = (Arc::new(Mutex::new(None::<Db>)), AtomicU64::new(0));
+        let armed = renewer.clone();
+        let clock = move || {
+            let renewer = armed.lock().take();
+            if let Some(db) = renewer {
+                db.insert_with_ttl("lease", "", Duration::from_secs(9)).unwrap();
+                seconds.store(5, SeqCst);
+            }
+            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.load(SeqCst))
+        };
+        let db = Config::ROOMY.builder_on(&SimFs::new(0), STORE).clock(clock).open().unwrap();
+        db.insert_with_ttl("lease", "", Duration::from_secs(2)).unwrap();
+        *renewer.lock() = Some(db.clone());
+        assert!(finds_it(&db));
     }
 }
