@@ -1,9 +1,11 @@
 //! What compaction must keep, rebuild and give back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use sievedb::testing::SimFs;
+use parking_lot::Mutex;
+use sievedb::testing::{CallKind, SimFs, Verdict};
 use sievedb::{Db, Error};
 
 use crate::harness::config::{Clock, Config, STORE};
@@ -163,7 +165,6 @@ fn many_snapshots_of_hot_keys_with_large_values_each_keep_their_own() {
 }
 
 #[test]
-#[ignore = "open fault"]
 fn tables_that_are_wholly_deleted_are_dropped_unread() {
     let deletions: [(Action, usize); 3] = [
         (|db| db.keyspace("bulk")?.remove_range(key(100)..key(19_900)), 200),
@@ -171,19 +172,21 @@ fn tables_that_are_wholly_deleted_are_dropped_unread() {
         (|db| db.drop_keyspace("bulk"), 0),
     ];
     for (delete, left) in deletions {
-        let (disk, db) = new_store(MEDIUM);
+        let (disk, db) = new_store(MEDIUM.buffered());
         fill(&db.keyspace("bulk").unwrap(), 0..20_000);
         db.compact().unwrap();
         let (before, size) = (db.stats(), bytes_of(&disk, "sst"));
+        let unread = Arc::new(Mutex::new(files_of(&disk, "sst")));
+        let (tables, watched) = (unread.lock().len(), unread.clone());
+        disk.intercept(move |_, call| {
+            watched.lock().retain(|(path, _)| call.kind != CallKind::Read || path != call.path);
+            Verdict::Proceed
+        });
         delete(&db).unwrap();
         assert!(db.stats().log_bytes_written - before.log_bytes_written < 100);
         idle(&db);
         // Only the tables at the two ends of a range need reading.
-        let read = db.stats().compaction_bytes_read - before.compaction_bytes_read;
-        assert!(
-            read as usize <= left.min(1) * 3 * MEDIUM.table_bytes,
-            "read {read} of {size} bytes"
-        );
+        assert_eq!(tables - unread.lock().len(), left.min(2), "of {tables}");
         assert!(bytes_of(&disk, "sst") < size / 10);
         assert_eq!(rows(&db.keyspace("bulk").unwrap()).len(), left);
     }

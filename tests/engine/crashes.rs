@@ -14,6 +14,7 @@ use crate::harness::model::{assert_same, contents};
 use crate::harness::ops::Op;
 use crate::harness::replay::{self, chosen_seed, failure_of, seeds};
 use crate::harness::workload::Workload;
+use crate::support::has_extension;
 
 /// The distinct disks that were recovered and checked, and what the store was doing when cut.
 pub type States = BTreeMap<u64, &'static str>;
@@ -37,6 +38,7 @@ struct Cutter(Arc<Mutex<Cuts>>);
 struct Cuts {
     rng: Rng,
     disks: Vec<SimFs>,
+    killed: Vec<SimFs>,
     started_a_log: bool,
     /// The sync to leave out, and all that were met.
     skipped: Option<String>,
@@ -46,8 +48,14 @@ struct Cuts {
 impl Cutter {
     fn new(seed: u64, skipped: Option<&str>) -> Self {
         let (rng, skipped) = (Rng::with_seed(seed), skipped.map(String::from));
-        let cuts =
-            Cuts { rng, disks: Vec::new(), started_a_log: false, skipped, syncs: BTreeSet::new() };
+        let cuts = Cuts {
+            rng,
+            disks: Vec::new(),
+            killed: Vec::new(),
+            started_a_log: false,
+            skipped,
+            syncs: BTreeSet::new(),
+        };
         Self(Arc::new(cuts.into()))
     }
 
@@ -62,9 +70,13 @@ impl Cutter {
         if !matches!(call.kind, Open | List | Read | Size) {
             self.cut(disk);
         }
+        self.0.lock().started_a_log |= call.kind == Create && has_extension(call.path, "wal");
+        self.judge(call)
+    }
+
+    fn judge(&self, call: Call) -> Verdict {
+        use CallKind::{HardLink, Sync, SyncDir};
         let mut cuts = self.0.lock();
-        cuts.started_a_log |=
-            call.kind == Create && call.path.extension().is_some_and(|it| it == "wal");
         match call.kind {
             // As between file systems, so that some checkpoints copy.
             HardLink if call.path.starts_with("/checkpoint1") => Verdict::Fail,
@@ -83,6 +95,9 @@ impl Cutter {
         for _ in 0..2 {
             let seed = cuts.rng.u64(..);
             cuts.disks.push(disk.after_power_cut(seed));
+        }
+        if cuts.rng.u8(..4) == 0 {
+            cuts.killed.push(disk.after_kill());
         }
     }
 
@@ -162,7 +177,20 @@ impl Simulation {
             let cut_recovery = self.rng.u8(..16) == 0;
             self.recover(disk, cut_recovery);
         }
+        let killed = std::mem::take(&mut self.cutter.0.lock().killed);
+        killed.iter().for_each(|disk| self.recover_from_kill(disk));
         !cuts.is_empty()
+    }
+
+    /// The page cache shows more than the disk has. Whatever recovery shows, it must make durable.
+    fn recover_from_kill(&mut self, disk: &SimFs) {
+        let (driver, cutter) = (&self.driver, self.cutter.clone());
+        disk.intercept(move |_, call| cutter.judge(call));
+        let db = driver.open_at(disk, STORE, false).unwrap();
+        let found = contents(&db).unwrap();
+        driver.history.without_power_cuts().rewind_to(&found, driver.clock.now());
+        let db = driver.open_at(&disk.after_power_cut(self.rng.u64(..)), STORE, false).unwrap();
+        assert_same(&contents(&db).unwrap(), &found);
     }
 
     fn recover(&mut self, disk: &SimFs, cut_recovery: bool) {
@@ -231,7 +259,6 @@ fn every_power_cut_leaves_a_prefix_with_all_that_was_synced() {
 
 /// Checks the checker: with the syncs of any one line of the engine doing nothing, it must fail.
 #[test]
-#[ignore = "open fault"]
 fn leaving_out_any_one_sync_is_noticed() {
     let workloads: Vec<_> = (0..60).map(Workload::for_crashes).collect();
     let syncs_of = |workload: &Workload| {
@@ -250,5 +277,5 @@ fn leaving_out_any_one_sync_is_noticed() {
     };
     let unnoticed: Vec<_> = sites.iter().filter(|site| !noticed(site)).collect();
     assert!(unnoticed.is_empty(), "nothing shows these syncs to be needed: {unnoticed:?}");
-    println!("{sites:#?}");
+    println!("each of these is needed: {sites:#?}");
 }

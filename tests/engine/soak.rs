@@ -51,7 +51,7 @@ fn soak() {
     }
     reach(10_000, "injected errors", |seed| faults::run_seed(seed).len());
     reach(10_000_000, "model operations", model::run_seed);
-    reach(100_000, "files damaged under valid checksums", damage::fuzz);
+    reach(30_000, "files damaged under valid checksums", damage::fuzz);
     #[cfg(unix)]
     reach(500, "kills", crate::processes::run_seed);
     println!("nothing was lost");

@@ -2,6 +2,7 @@
 //! store is returned, since some tests provoke them.
 
 use std::ops::Bound::Included;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,12 +108,13 @@ impl Driver {
     /// A checkpoint is whole. Until it has been acknowledged, it may be no store at all.
     pub fn check_last_checkpoint(&self, disk: &SimFs) {
         let Some(checkpoint) = self.checkpoints.last() else { return };
+        let has_manifest = disk.files().contains_key(&Path::new(&checkpoint.path).join("MANIFEST"));
         let builder = self.clock.install(self.config.builder_on(disk, &checkpoint.path));
         match builder.create(false).open() {
             Ok(db) => {
                 assert_same(&contents(&db).unwrap(), &checkpoint.state.contents(self.clock.now()))
             }
-            Err(Error::NotAStore { .. } | Error::Corrupt { .. }) if !checkpoint.finished => {}
+            Err(_) if !checkpoint.finished && !has_manifest => {}
             Err(error) => panic!("the checkpoint does not open: {error}"),
         }
     }

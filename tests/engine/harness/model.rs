@@ -219,6 +219,13 @@ impl History {
         }
     }
 
+    /// What a kill may leave: only the latest commit is in doubt.
+    pub fn without_power_cuts(&self) -> Self {
+        let mut history = Self { durable: self.commits.len().saturating_sub(1), ..self.clone() };
+        history.hold_to_promises();
+        history
+    }
+
     pub fn mark_durable(&mut self) {
         self.durable = self.commits.len();
     }
