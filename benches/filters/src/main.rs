@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use parquet::bloom_filter::Sbbf;
-use sievedb::filter::{Filter, Kind, Shape, SplitBlock};
+use sievedb::filter::{AnyFilter, Filter, Format, Kind, Shape, SplitBlock};
 use twox_hash::XxHash64;
 
 const BITS_PER_KEY: usize = 10;
@@ -54,6 +54,10 @@ impl Filters {
             hashes.iter().for_each(|&hash| _ = filters.sbbf.insert_hash(hash));
             hashes.iter().for_each(|&hash| filters.parquet.insert_hash(hash));
         }
+        let mut theirs = Vec::new();
+        filters.parquet.write(&mut theirs).expect("it writes to memory");
+        let ours = AnyFilter::SplitBlock(filters.ours.clone()).export(Format::Parquet)?;
+        assert!(ours == theirs, "our export differs from the parquet crate's");
         Ok(filters)
     }
 }
