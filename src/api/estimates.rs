@@ -10,8 +10,8 @@ use crate::sketch::{Estimate, FrequentKeys};
 impl Keyspace {
     /// About how many live keys there are, however often they were overwritten or deleted.
     ///
-    /// It reads each table's summary and no data block. Up to 8,192 keys it is exact, and beyond
-    /// that nearly always within 3%, or 5% while half the keys in the tables are deleted.
+    /// It reads each table's summary and no data block. It is exact until the keyspace first holds
+    /// over 8,192 keys, and then nearly always within 3%, or 5% while half of those are deleted.
     ///
     /// ```
     /// # let db = sievedb::Db::temporary()?;
