@@ -1,8 +1,8 @@
 //! One budget, shared out.
 //!
-//! A twelfth is set aside for the buffers of flushes and compactions. Filters
-//! and indexes may take up to half. Two generations of memtables may take most
-//! of what they leave, and the cache has whatever is unused at the moment.
+//! A twelfth (more of a small one) is set aside for the buffers of flushes and compactions.
+//! Filters and indexes may take just over half of the rest. Two generations of memtables may
+//! take most of what they leave, and the cache has whatever is unused at the moment.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use crate::cache::Cache;
 use crate::options::Tuning;
 
 /// Below this, the fixed buffers alone would break the budget.
-pub(crate) const MIN_BUDGET: usize = 1 << 20;
+pub(crate) const MIN_BUDGET: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Use {
@@ -31,8 +31,8 @@ impl Memory {
     pub fn new(budget: usize, tuning: &Tuning) -> Arc<Self> {
         Arc::new(Self {
             budget,
-            cache: Cache::new(budget - budget / 12),
-            metadata_limit: tuning.metadata_bytes.unwrap_or(budget / 2),
+            cache: Cache::new(after_buffers(budget)),
+            metadata_limit: tuning.metadata_bytes.unwrap_or(after_buffers(budget) / 11 * 6),
             fixed_memtable_limit: tuning.memtable_bytes,
             used: Default::default(),
         })
@@ -52,7 +52,7 @@ impl Memory {
 
     #[inline]
     fn after_metadata(&self) -> usize {
-        (self.budget - self.budget / 12).saturating_sub(self.used(Use::Metadata))
+        after_buffers(self.budget).saturating_sub(self.used(Use::Metadata))
     }
 
     fn unused(&self) -> usize {
@@ -82,6 +82,12 @@ impl Memory {
         let step = self.budget / 256;
         self.cache.set_capacity(self.unused() / step * step);
     }
+}
+
+/// Building a table takes most of a MiB however small the budget, and a few may be built at once.
+#[inline]
+fn after_buffers(budget: usize) -> usize {
+    budget - (budget / 12).max((budget / 2).min(3 << 20))
 }
 
 pub(crate) struct Charge {

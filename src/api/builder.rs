@@ -49,7 +49,7 @@ impl Builder {
     }
 
     /// The bytes that memtables, the cache, filters and indexes may take together: at least
-    /// 1 MiB, and 256 MiB by default. Memory is taken only as it is needed.
+    /// 2 MiB, and 256 MiB by default. Memory is taken only as it is needed.
     ///
     /// It leaves out what callers hold (values, and what open iterators keep alive) and
     /// three times the largest batch in flight.

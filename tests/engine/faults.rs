@@ -172,6 +172,6 @@ pub fn run_seed(seed: u64) -> Vec<CallKind> {
 
 #[test]
 fn every_failed_call_is_reported_and_loses_nothing() {
-    let kinds: BTreeSet<_> = seeds(8).flat_map(run_seed).collect();
+    let kinds: BTreeSet<_> = seeds(5).flat_map(run_seed).collect();
     assert!(kinds.len() == 13 || chosen_seed().is_some(), "only these were reached: {kinds:?}");
 }

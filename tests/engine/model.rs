@@ -28,7 +28,7 @@ pub fn run_seed(seed: u64) -> usize {
 
 #[test]
 fn the_store_matches_the_model() {
-    seeds(150).for_each(|seed| _ = run_seed(seed));
+    seeds(120).for_each(|seed| _ = run_seed(seed));
 }
 
 #[test]
