@@ -91,7 +91,7 @@ fn solve(hashes: &[u64], seed: u8) -> Option<Words> {
 }
 
 /// Whether a key may be in the group. An empty filter passes every key.
-#[inline]
+#[inline(always)]
 pub(crate) fn passes(filter: &[u8], hash: u64) -> bool {
     let Some((&seed, words)) = filter.split_first() else { return true };
     let equation = equation(hash, seed);
@@ -103,6 +103,17 @@ pub(crate) fn passes(filter: &[u8], hash: u64) -> bool {
         fingerprint >>= 1;
     }
     mismatches & 1 == 0 || seed == UNSOLVED
+}
+
+/// How many of `hashes` [pass](passes), with this processor's own bit count if it has one.
+pub(crate) fn count_passing(filter: &[u8], hashes: &[u64]) -> usize {
+    dispatch!(Level::new(), _simd => {
+        let mut count = 0;
+        for &hash in hashes {
+            count += usize::from(passes(filter, hash));
+        }
+        count
+    })
 }
 
 #[cfg(test)]

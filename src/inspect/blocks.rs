@@ -22,6 +22,11 @@ const READ_AHEAD: u64 = 256 << 10;
 /// Otherwise random bytes would have us checksum half the file at every offset.
 const LONG_FRAME: u64 = 16 << 10;
 
+/// The search for long frames may read the file this many times over, and no more, so that
+/// it ends even if the whole file is noise. A look at a header counts as `READ_COST` bytes.
+const SEARCH_PASSES: u64 = 64;
+const READ_COST: u64 = 1 << 10;
+
 /// A data block, or a damaged stretch where one or more were.
 #[non_exhaustive]
 pub struct Block<'a> {
@@ -47,6 +52,8 @@ pub struct Blocks<'a> {
     end: u64,
     /// Where the data turned out to end, if the footer could not say.
     metadata: Option<u64>,
+    /// How many more bytes the search for long frames may read.
+    allowance: u64,
     /// The last entry so far, which the next one must come after.
     last: Option<(Vec<u8>, SeqNo)>,
 }
@@ -62,6 +69,7 @@ impl<'a> Blocks<'a> {
             offset: 0,
             end,
             metadata: None,
+            allowance: SEARCH_PASSES * table.size,
             last: None,
         }
     }
@@ -120,6 +128,19 @@ impl<'a> Blocks<'a> {
         Ok(folded)
     }
 
+    /// [`Self::fold_checksums`] for all frames up to `end`, if each passes its own checksum.
+    pub(super) fn check_frames(mut self, end: u64) -> Option<u32> {
+        let (mut start, mut folded) = (0, 0);
+        self.end = end;
+        while start < self.end {
+            let end = self.frame_end(start).ok()??;
+            let stored = self.read(start..end).ok()?;
+            frame::open(stored, start).ok()?;
+            (start, folded) = (end, fold_checksum(folded, LittleEndian::read_u32(stored)));
+        }
+        Some(folded)
+    }
+
     /// Checks and decompresses a frame. Returns its end, its raw length and whether it was packed.
     fn unpack(&mut self, start: u64) -> Result<(u64, usize, bool)> {
         let file = &self.table.file;
@@ -158,15 +179,25 @@ impl<'a> Blocks<'a> {
 
     fn is_frame(&mut self, start: u64) -> Result<bool> {
         let Some(end) = self.frame_end(start)? else { return Ok(false) };
-        let mut next = end;
-        for _ in 0..if end - start > LONG_FRAME { 2 } else { 0 } {
-            let mut header = [0; HEADER_LEN];
-            if next + HEADER_LEN as u64 <= self.end {
-                self.table.file.read_at(&mut header, next)?;
-                next += frame::len(&header) as u64;
+        let is_worth_trying = end - start <= LONG_FRAME
+            || (self.afford(READ_COST) && self.has_successors(end)? && self.afford(end - start));
+        Ok(is_worth_trying && frame::open(self.read(start..end)?, start).is_ok())
+    }
+
+    /// Whether the next two frames from `offset` claim lengths that fit the file.
+    fn has_successors(&self, mut offset: u64) -> Result<bool> {
+        let mut header = [0; HEADER_LEN];
+        for _ in 0..2 {
+            if offset + HEADER_LEN as u64 <= self.end {
+                self.table.file.read_at(&mut header, offset)?;
+                offset += frame::len(&header) as u64;
             }
         }
-        Ok(next <= self.end && frame::open(self.read(start..end)?, start).is_ok())
+        Ok(offset <= self.end)
+    }
+
+    fn afford(&mut self, cost: u64) -> bool {
+        self.allowance.checked_sub(cost).map(|left| self.allowance = left).is_some()
     }
 
     #[inline]

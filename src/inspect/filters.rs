@@ -90,12 +90,6 @@ pub struct BlockFilter {
     pub bytes: Vec<u8>,
 }
 
-impl BlockFilter {
-    pub(super) fn passes(&self, hash: u64) -> bool {
-        solved::passes(&self.bytes, hash)
-    }
-}
-
 impl TableFile {
     /// How the filters are built.
     pub fn filters(&self) -> Option<Filters> {
@@ -117,21 +111,21 @@ impl TableFile {
         })
     }
 
-    /// Sends `probes` absent keys through the same code as a lookup, spread evenly over
-    /// the blocks. It reads no data. `None` if there is none, or filters or index are damaged.
+    /// Asks the stored filters about `probes` absent keys, spread evenly over the blocks.
+    /// It reads no data. `None` if there is none, or the filters or the index are damaged.
     pub fn measure(&self, probes: u64) -> Option<Rates> {
-        let table = self.reader(&[Section::TableFilter, Section::BlockFilters, Section::Index])?;
-        let blocks: Vec<_> = self.block_filters().collect();
-        let mut passed = [0u64; 3];
-        for number in 0..probes {
-            // The key steers the probe to a block, and the hash is that of a key that is not there.
-            let block =
-                blocks.get((number as f64 / probes as f64 * blocks.len() as f64) as usize)?;
-            let probe = Probe { hash: absent_hash(number), ..Probe::new(&block.separator) };
-            let (first, second) = ask_both(table, &probe).ok()?;
-            for (count, passes) in passed.iter_mut().zip([first, second, first && second]) {
-                *count += u64::from(passes);
-            }
+        self.reader(&[Section::BlockFilters, Section::Index])?;
+        let first_stage = self.words(Section::TableFilter)?;
+        let blocks = Some(self.properties.as_ref()?.blocks).filter(|&blocks| blocks > 0)?;
+        let (mut passed, mut asked, mut hashes) = ([0; 3], 0, Vec::new());
+        for (done, block) in (1..).zip(self.block_filters()) {
+            let due = (u128::from(probes) * done / u128::from(blocks)) as u64;
+            hashes.clear();
+            hashes.extend((std::mem::replace(&mut asked, due)..due).map(absent_hash));
+            passed[1] += solved::count_passing(&block.bytes, &hashes);
+            hashes.retain(|&hash| first_stage.passes(hash));
+            passed[0] += hashes.len();
+            passed[2] += solved::count_passing(&block.bytes, &hashes);
         }
         let [table_filter, block_filters, both] =
             passed.map(|count| count as f64 / probes.max(1) as f64);
@@ -154,15 +148,15 @@ impl TableFile {
     pub fn probe(&self, key: impl AsRef<[u8]>) -> Result<Answers> {
         let table = self.table.as_ref().ok_or_else(|| self.damage()[0].clone())?;
         let probe = Probe::for_upkeep(key.as_ref());
-        let (table_filter, block_filter) = ask_both(table, &probe)?;
+        let (word, probes) = table.filter_word(&probe)?;
         let block = table.block_for(probe.key, Purpose::Upkeep)?;
         let fetched =
             block.clone().map(|block| table.fetch(block, &probe, u64::MAX)).transpose()?;
         Ok(Answers {
             in_range: table.span().contains(probe.key),
-            table_filter,
+            table_filter: word::passes(word, probe.hash, probes),
             block,
-            block_filter,
+            block_filter: matches!(table.locate(&probe)?, Located::InBlock(_)),
             prefix_filter: ask_prefix_filter(table, probe.key)?,
             is_stored: fetched.is_some_and(|fetched| fetched.has_key),
         })
@@ -220,14 +214,6 @@ impl Words {
 /// The hash of a key that no table holds.
 fn absent_hash(number: u64) -> u64 {
     key_hash(&(0x5fe1_83c7_29ab_d04e << 64 | u128::from(number)).to_le_bytes())
-}
-
-fn ask_both(table: &Table, probe: &Probe) -> Result<(bool, bool)> {
-    let (word, probes) = table.filter_word(probe)?;
-    Ok((
-        word::passes(word, probe.hash, probes),
-        matches!(table.locate(probe)?, Located::InBlock(_)),
-    ))
 }
 
 pub(super) fn ask_prefix_filter(table: &Table, key: &[u8]) -> Result<Option<bool>> {

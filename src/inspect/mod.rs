@@ -48,6 +48,6 @@ pub use self::repair::{Loss, Repair, repair};
 pub use self::shape::{Forecast, Level, PlacedTable, Shape};
 pub use self::store::{ListedLog, Store};
 pub use self::table::{TableDetails, TableFile};
-pub use self::verify::{Verification, verify};
+pub use self::verify::{Verification, verify, verify_checksums};
 pub use self::vocabulary::{Entry, KeySpan, TableInfo};
 pub use crate::entry::Kind;

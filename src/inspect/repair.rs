@@ -7,8 +7,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::guess::recovered_name;
 use super::log::{LogFile, LogItem};
 use super::store::{Store, open_listed};
@@ -44,12 +42,18 @@ pub struct Repair {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Loss {
-    /// `None` for a damaged log, whose writes could have been to any keyspace.
+    /// `None` if it could be any, as for a damaged log.
     pub keyspace: Option<String>,
     /// Keys here may be missing.
     pub span: KeySpan,
     /// Whether they may also have gone back to an older value, or be back after deletion.
     pub may_be_older: bool,
+}
+
+impl Loss {
+    fn anywhere() -> Self {
+        Self { keyspace: None, span: KeySpan::of(&Span::ALL), may_be_older: true }
+    }
 }
 
 /// Makes a store in `new_dir`, which must be new or empty, of all that is readable in the
@@ -124,8 +128,9 @@ impl Copier<'_> {
     fn open_table(&mut self, listed: &Table) -> Option<TableFile> {
         let file = noting(&mut self.repair.damage, open_listed(listed))?;
         self.repair.damage.extend_from_slice(file.damage());
-        let is_described = listed.meta.census != Default::default();
-        let other = file.disagreement(self.store.id(), &listed.meta).filter(|_| is_described);
+
+        let other =
+            file.disagreement(self.store.id(), &listed.meta).filter(|_| is_described(listed));
         noting(&mut self.repair.damage, other.map_or(Ok(file), Err))
     }
 
@@ -171,13 +176,17 @@ impl Copier<'_> {
         if in_gap || file.footer.is_none() {
             lost.entries.push(Span { start: gap_start(&last_key), end: census.span.end.clone() });
         }
-        let is_whole = entries == census.entries && *census != Default::default();
+        let is_whole = entries == census.entries && is_described(listed);
         lost.entries.retain(|span| !span.is_empty() && !is_whole);
         Ok(lost)
     }
 
     fn note_losses(&mut self, keyspace: &Keyspace, table: &Table, lost: Lost, older: &[Arc<Run>]) {
         let census = &table.meta.census;
+        if self.store.is_guessed && !is_described(table) {
+            // Not even its keyspace is known.
+            return self.repair.losses.push(Loss::anywhere());
+        }
         let is_covered = |span: &Span| older.iter().any(|run| run.overlaps(span));
         let mut note = |span: &Span, may_be_older| {
             let (keyspace, span) = (Some(keyspace.name().into()), KeySpan::of(span));
@@ -214,8 +223,7 @@ impl Copier<'_> {
         }
         // With no manifest, any log but the newest may be a leftover that tables have overtaken.
         if self.repair.damage.len() > damage_before || (*is_guessed && state.logs.len() > 1) {
-            let span = KeySpan { start: Bytes::new(), end: None };
-            self.repair.losses.push(Loss { keyspace: None, span, may_be_older: true });
+            self.repair.losses.push(Loss::anywhere());
         }
         Ok(())
     }
@@ -227,6 +235,11 @@ impl Copier<'_> {
         // A sound manifest that lacks the keyspace has dropped it.
         self.keyspaces.get(&id).cloned().map_or(Ok(()), |keyspace| self.write(&keyspace, entry))
     }
+}
+
+/// Whether anything is known of what a table held, from the manifest or from itself.
+fn is_described(table: &Table) -> bool {
+    table.meta.census != Default::default()
 }
 
 /// A table's range tombstones, of which the manifest counts `count`. `None` if they are lost.

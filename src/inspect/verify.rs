@@ -13,6 +13,7 @@ use super::table::{TableFile, noting};
 use crate::codec::Damage;
 use crate::entry::Kind;
 use crate::error::{Error, Result};
+use crate::filter::solved;
 use crate::hash::key_hash;
 use crate::keys::equal;
 use crate::table::footer::Section;
@@ -51,7 +52,25 @@ impl Verification {
 /// It uses every core. `progress` is told how many bytes of tables are done, and of how many.
 /// Damage is a result, not an error: this fails only if there is no store to check.
 pub fn verify(dir: impl AsRef<Path>, progress: impl Fn(u64, u64) + Sync) -> Result<Verification> {
-    let store = Store::open(dir)?;
+    verify_with(&Store::open(dir)?, TableFile::verify, &progress)
+}
+
+/// Like [`verify`], but only checks the checksums and the manifest. That is several times
+/// as fast, and finds all that a disk can do to a store, though not a faulty writer.
+pub fn verify_checksums(
+    dir: impl AsRef<Path>,
+    progress: impl Fn(u64, u64) + Sync,
+) -> Result<Verification> {
+    verify_with(&Store::open(dir)?, TableFile::verify_checksums, &progress)
+}
+
+type TableCheck = fn(&TableFile) -> Verification;
+
+fn verify_with(
+    store: &Store,
+    check: TableCheck,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<Verification> {
     let mut tables: Vec<_> = store.state.tables().collect();
     tables.sort_by_key(|table| std::cmp::Reverse(table.meta.size));
     let total = tables.iter().map(|table| table.meta.size).sum();
@@ -59,14 +78,14 @@ pub fn verify(dir: impl AsRef<Path>, progress: impl Fn(u64, u64) + Sync) -> Resu
     let work = || {
         let mut found = Verification::default();
         while let Some(table) = tables.get(next.fetch_add(1, Relaxed)) {
-            found.add(verify_listed(table));
+            found.add(verify_listed(table, check));
             progress(done.fetch_add(table.meta.size, Relaxed) + table.meta.size, total);
         }
         found
     };
     // Each thread has a file open, so there are never very many.
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(16);
-    let mut found = verify_logs(&store);
+    let mut found = verify_logs(store);
     found.damage.extend(store.damage().cloned());
     thread::scope(|scope| {
         let threads: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
@@ -100,10 +119,10 @@ fn verify_logs(store: &Store) -> Verification {
     found
 }
 
-fn verify_listed(listed: &Table) -> Verification {
+fn verify_listed(listed: &Table, check: TableCheck) -> Verification {
     match open_listed(listed) {
         Ok(file) => {
-            let mut found = file.verify();
+            let mut found = check(&file);
             found.damage.extend(file.disagreement(listed.storage().store_id, &listed.meta));
             found
         }
@@ -154,6 +173,25 @@ impl TableFile {
         }
     }
 
+    /// Checks this table as [`verify_checksums`] does, short of comparing it with a manifest.
+    pub fn verify_checksums(&self) -> Verification {
+        if let (Some(footer), Some(properties), []) =
+            (&self.footer, &self.properties, self.damage())
+            && self.blocks().check_frames(footer.extent(Section::Properties).end)
+                == Some(footer.contents_crc)
+        {
+            let entries = properties.census.entries;
+            return Verification {
+                tables: 1,
+                bytes: self.size,
+                entries,
+                ..Verification::default()
+            };
+        }
+        // The whole check finds out where the damage is.
+        self.verify()
+    }
+
     /// How this file differs from the table that a manifest lists.
     pub(super) fn disagreement(&self, store_id: u64, listed: &TableMeta) -> Option<Error> {
         let footer = self.footer.as_ref()?;
@@ -175,6 +213,8 @@ struct Checker<'a> {
     counted: Census,
     /// The last key of the block before.
     last_key: Option<Vec<u8>>,
+    /// Of the keys that are new in the block in hand.
+    hashes: Vec<u64>,
 }
 
 impl<'a> Checker<'a> {
@@ -186,6 +226,7 @@ impl<'a> Checker<'a> {
             prefix_filter: file.words(Section::PrefixFilter),
             counted: Census::default(),
             last_key: None,
+            hashes: Vec::new(),
         }
     }
 
@@ -199,22 +240,28 @@ impl<'a> Checker<'a> {
         };
         let prefix_len = self.census.map_or(0, |census| census.prefix_len as usize);
         let (mut before, mut passes, mut first_new) = (self.last_key.as_deref(), true, None);
+        self.hashes.clear();
         for entry in &block.entries {
             self.counted.tombstones += u64::from(entry.kind() == Kind::Tombstone);
             if before.replace(entry.key()).is_some_and(|before| equal(before, entry.key())) {
                 continue;
             }
-            self.counted.keys += 1;
+
             first_new.get_or_insert(entry.key());
-            let hash = key_hash(entry.key());
-            passes &= self.table_filter.as_ref().is_none_or(|filter| filter.passes(hash));
-            passes &= indexed.as_ref().is_none_or(|filter| filter.passes(hash));
+            self.hashes.push(key_hash(entry.key()));
             if let (Some(filter), Some(prefix @ [_, ..])) =
                 (&self.prefix_filter, entry.key().get(..prefix_len))
             {
                 passes &= filter.passes(key_hash(prefix));
             }
         }
+        if let Some(filter) = &self.table_filter {
+            passes &= self.hashes.iter().fold(true, |all, &hash| all & filter.passes(hash));
+        }
+        if let Some(filter) = indexed {
+            passes &= solved::count_passing(&filter.bytes, &self.hashes) == self.hashes.len();
+        }
+        self.counted.keys += self.hashes.len() as u64;
         self.counted.entries += block.entries.len() as u64;
         last.key().clone_into(self.last_key.get_or_insert_default());
         if self

@@ -15,7 +15,7 @@ use sievedb::{Db, Durability};
 
 const RECORDS: usize = 5_000_000;
 const KEY_LEN: usize = 16;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 /// Each is a random key and a value that compresses to about half.
 fn records() -> Vec<[u8; KEY_LEN + 100]> {
@@ -94,6 +94,7 @@ fn main() -> Result<()> {
         "library scan".into(),
         "sievedb export db".into(),
         "sievedb verify db".into(),
+        "sievedb verify db --quick".into(),
         "sievedb dump db --entries".into(),
         "library load".into(),
         "sievedb load new records.jsonl".into(),

@@ -37,6 +37,7 @@ impl Spelling {
     }
 
     /// Appends `bytes` in a form that is safe to print.
+    #[inline]
     pub fn push(self, line: &mut Vec<u8>, bytes: &[u8]) {
         if self.hex { escape::push_hex(line, bytes) } else { escape::push_text(line, bytes) }
     }

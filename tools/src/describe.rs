@@ -123,9 +123,9 @@ pub fn forecast_row(shape: &Shape, bits: f64) -> [String; 5] {
     ]
 }
 
-/// How many absent keys to try on each of so many tables, so that all take about a second.
+/// How many absent keys to try on each of so many tables, so that all take a moment.
 pub fn probes_per_table(tables: usize) -> u64 {
-    (10_000_000 / tables.max(1) as u64).clamp(10_000, 500_000)
+    (2_000_000 / tables.max(1) as u64).clamp(20_000, 500_000)
 }
 
 /// A keyspace's name and settings.

@@ -13,25 +13,21 @@ pub fn is_hazard(c: char) -> bool {
 }
 
 /// Whether `bytes` are all printable ASCII other than the backslash and `special`.
-#[inline]
+#[inline(never)]
 pub fn is_plain(bytes: &[u8], special: u8) -> bool {
-    // No early exit within a group, so that it compiles to vector instructions.
-    let plain = |group: &[u8]| {
-        let odd = |b: u8| (b.wrapping_sub(b' ') > b'~' - b' ') | (b == b'\\') | (b == special);
-        group.iter().fold(0, |any, &b| any | u8::from(odd(b))) == 0
-    };
-    match bytes.last_chunk::<16>() {
-        Some(last) => plain(last) && bytes.as_chunks::<16>().0.iter().all(|group| plain(group)),
-        None => plain(bytes),
-    }
+    let odd = |b: u8| (b.wrapping_sub(b' ') > b'~' - b' ') | (b == b'\\') | (b == special);
+    // With no early exit, and out of line, this compiles to vector instructions.
+    bytes.iter().fold(true, |plain, &b| plain & !odd(b))
 }
 
 /// Appends `bytes` as text. Backslashes, hazards and bytes that are not UTF-8 are escaped,
 /// so different bytes never look alike.
+#[inline]
 pub fn push_text(line: &mut Vec<u8>, bytes: &[u8]) {
-    if is_plain(bytes, b'\\') {
-        return line.extend_from_slice(bytes);
-    }
+    if is_plain(bytes, b'\\') { line.extend_from_slice(bytes) } else { push_escaped(line, bytes) }
+}
+
+fn push_escaped(line: &mut Vec<u8>, bytes: &[u8]) {
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
             match c {

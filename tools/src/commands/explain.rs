@@ -73,6 +73,9 @@ impl Args {
     fn write(&self, out: &mut dyn Write, key: &[u8], lookup: &Explanation) -> Result<()> {
         let key = self.spelling.brief(key);
         match &lookup.value {
+            Some(value) if value.is_empty() => {
+                writeln!(out, "\"{key}\" is {GOOD}present{GOOD:#}, with an empty value")?
+            }
             Some(value) => {
                 let (len, value) = (units::bytes(value.len() as u64), self.spelling.brief(value));
                 writeln!(

@@ -226,7 +226,7 @@ fn keyspace(shape: &Shape, runs: &[ExaminedRun], probes: u64, spelling: Spelling
                 (units::bytes(shape.total(|table| table.bytes)), "on disk"),
                 (units::bytes(shape.total(|table| table.filter_bytes)), "filter memory"),
                 (units::bytes(shape.total(|table| table.index_bytes)), "index memory"),
-                (units::number(1000.0 * shape.wasted_reads()), "wasted reads per 1,000"),
+                (units::number(1000.0 * shape.wasted_reads()), "wasted reads per 1,000 absent keys"),
             ]))
             (html::card("Levels over the key space",
                 "A lookup goes from top to bottom. A table is as wide as the share of all keys that fall in its range.",

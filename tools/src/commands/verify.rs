@@ -21,10 +21,14 @@ use crate::{describe, progress, units};
 #[command(after_help = "\
 Examples:
   sievedb verify db || sievedb repair db db-repaired
+  sievedb verify db --quick
   sievedb verify db/000012.sst")]
 pub struct Args {
     /// The store's directory, or one table
     db: PathBuf,
+    /// Check only the checksums and the manifest, which is several times as fast
+    #[arg(long)]
+    quick: bool,
     #[command(flatten)]
     reporting: Reporting,
 }
@@ -32,7 +36,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Outcome> {
     let start = Instant::now();
     let found = if args.db.is_file() && args.db.extension().is_some_and(|it| it == "sst") {
-        TableFile::open(&args.db)?.verify()
+        let table = TableFile::open(&args.db)?;
+        if args.quick { table.verify_checksums() } else { table.verify() }
+    } else if args.quick {
+        inspect::verify_checksums(&args.db, progress::follow("verifying"))?
     } else {
         inspect::verify(&args.db, progress::follow("verifying"))?
     };

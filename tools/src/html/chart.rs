@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 const WIDTH: f64 = 540.0;
 const HEIGHT: f64 = 300.0;
-const LEFT: f64 = 62.0;
+const LEFT: f64 = 70.0;
 const RIGHT: f64 = WIDTH - 18.0;
 const TOP: f64 = 34.0;
 const BOTTOM: f64 = HEIGHT - 44.0;
@@ -92,8 +92,8 @@ impl Chart<'_> {
                 }
                 @if let Some((name, (a, b))) = self.mark.filter(|(_, point)| point.1 > 0.0) {
                     circle cx=(x(a)) cy=(y(b)) r="7" fill="none" stroke="currentColor" stroke-width="2" {}
-                    text x=(x(a) + 2.0) y=(y(b) + 22.0) font-weight="600"
-                        text-anchor=(if x(a) < LEFT + 40.0 { "start" } else { "end" }) { (name) }
+                    text x=(x(a) + 4.0) y=(y(b) - 12.0) font-weight="600"
+                        text-anchor=(if x(a) < RIGHT - 40.0 { "start" } else { "end" }) { (name) }
                 }
             }
         }

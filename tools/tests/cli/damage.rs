@@ -26,6 +26,7 @@ fn damage_outside_the_data_is_found_and_loses_nothing() {
         let sandbox = Sandbox::with_table(2000);
         let (table, before) = (sandbox.newest(".sst"), sandbox.run("export db"));
         assert_has(&sandbox.run("verify db"), &["2,000 entries", "no damage"]);
+        assert_has(&sandbox.run("verify db --quick"), &["2,000 entries", "no damage"]);
         let start = section_start(&sandbox, &table, section);
         flip(&sandbox, &table, start + 9);
         let damaged = sandbox.files("db");
@@ -74,6 +75,25 @@ fn a_damaged_block_is_marked_and_its_range_is_listed() {
     }
     assert_has(&sandbox.error("repair db new"), &["is not empty"]);
     assert_has(&sandbox.error("repair db db/new"), &["inside the old one"]);
+}
+
+#[test]
+fn long_blocks_are_found_again_with_no_index() {
+    let sandbox = Sandbox::new();
+    let (db, mut rng) = (sandbox.open(), fastrand::Rng::with_seed(1));
+    db.ingest((0..8).map(|n| (key(n), (0..100_000).map(|_| rng.u8(..)).collect::<Vec<_>>())))
+        .unwrap();
+    db.close().unwrap();
+    let table = sandbox.newest(".sst");
+    let mut bytes = sandbox.files("db").remove(&table).unwrap();
+    bytes.truncate(750_000);
+    bytes[150_000..250_000].fill(0);
+    sandbox.write(&table, bytes);
+    sandbox.exits("repair db new", 1);
+    assert_eq!(
+        sandbox.run("scan new --keys-only"),
+        [0, 3, 4, 5, 6].map(|n| key(n) + "\n").concat()
+    );
 }
 
 /// Rewrites the frame at `offset` with a checksum that fits, as a faulty writer would have.
@@ -177,6 +197,8 @@ fn after_any_damage_keys_outside_the_listed_losses_are_intact() {
                 !inspect::verify(sandbox.path("db"), |_, _| {}).unwrap().damage.is_empty(),
                 "{case}"
             );
+            let quick = inspect::verify_checksums(sandbox.path("db"), |_, _| {}).unwrap();
+            assert!(!quick.damage.is_empty(), "{case}");
             let repair =
                 inspect::repair(sandbox.path("db"), sandbox.path("new"), |_, _| {}).unwrap();
             let renamed = |((name, key), value): ((String, _), _)| {
@@ -219,6 +241,21 @@ fn a_damaged_log_or_manifest_is_dumped_as_far_as_it_goes() {
         &sandbox.exits("dump db/MANIFEST", 1).out,
         &["fails its checksum", "Keyspace other"],
     );
+}
+
+#[test]
+fn with_no_manifest_tables_still_find_their_keyspaces() {
+    let sandbox = Sandbox::with_table(10);
+    sandbox.run("put db a 1 --keyspace users");
+    fs::remove_file(sandbox.path("db/MANIFEST")).unwrap();
+    sandbox.run("repair db new");
+    assert_eq!(sandbox.run("scan new --keyspace recovered-1"), "a\t1\n");
+    assert_eq!(sandbox.run("scan new").lines().count(), 10);
+
+    let (oldest, bytes) = sandbox.files("db").pop_first().unwrap();
+    sandbox.write(&oldest, &bytes[..bytes.len() - 1]);
+    assert_has(&sandbox.exits("repair db newer", 1).out, &["LOST in any keyspace"]);
+    assert_eq!(sandbox.run("scan newer --keyspace recovered-unknown").lines().count(), 10);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::{html, output, units};
 const LOOKUP_HEADINGS: [&str; 6] =
     [">bits a key", ">block reads", ">bytes read", ">I/O saved", ">warm cache", ">evicted cache"];
 const FILTER_HEADINGS: [&str; 5] =
-    [">bits a key", ">filter memory", ">measured", ">in theory", ">classic Bloom"];
+    [">bits a key", ">filter memory", ">measured", ">in theory", ">Bloom, in theory"];
 const FILTER_TITLE: &str = "False positives: block reads wasted per 1,000 absent keys";
 
 impl Setting {
@@ -101,8 +101,8 @@ impl Report {
     pub fn page(&self) -> Markup {
         let wasted = vec![
             self.series("measured", false, Setting::wasted),
-            self.series("in theory", false, |setting| 1000.0 * setting.expected_false_positives),
-            self.series("classic Bloom", true, Setting::classic),
+            self.series("in theory", true, |setting| 1000.0 * setting.expected_false_positives),
+            self.series("Bloom, in theory", false, Setting::classic),
         ];
         let body = html! {
             p { (self.summary()) }
