@@ -10,12 +10,13 @@
 //! reads which never repeat do not push out those that do.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use byteorder::{ByteOrder, LittleEndian};
 use parking_lot::RwLock;
 
 use crate::hash::{remix, scale};
+use crate::prefetch::{prefetch, prefetch_bytes};
 
 const SEGMENT_LEN: usize = 32 << 10;
 /// An item's owner (8 bytes), name (8) and length (4).
@@ -37,13 +38,25 @@ impl CacheKey {
 }
 
 pub(crate) struct Cache {
-    shards: Box<[Padded]>,
+    shards: Box<[Locked]>,
     capacity: AtomicUsize,
 }
 
 #[derive(Default)]
 #[repr(align(128))]
-struct Padded(RwLock<Shard>);
+struct Locked {
+    shard: RwLock<Shard>,
+    /// Where the shard's buckets were last, and how many: for prefetching without the lock.
+    buckets: (AtomicPtr<Bucket>, AtomicUsize),
+}
+
+impl Locked {
+    fn append(&self, shard: &mut Shard, key: CacheKey, item: &[u8], capacity: usize) {
+        shard.append(key, item, capacity);
+        self.buckets.0.store(shard.buckets.as_mut_ptr(), Relaxed);
+        self.buckets.1.store(shard.buckets.len(), Relaxed);
+    }
+}
 
 #[derive(Default)]
 struct Shard {
@@ -64,31 +77,39 @@ struct Bucket([AtomicU64; WAYS]);
 impl Cache {
     pub fn new(capacity: usize) -> Self {
         let shards = (capacity / (4 << 20)).clamp(1, 64).next_power_of_two();
-        let shards = (0..shards).map(|_| Padded::default()).collect();
+        let shards = (0..shards).map(|_| Locked::default()).collect();
         Self { shards, capacity: capacity.into() }
     }
 
     pub fn bytes(&self) -> usize {
-        self.shards.iter().map(|shard| shard.0.read().bytes()).sum()
+        self.shards.iter().map(|it| it.shard.read().bytes()).sum()
     }
 
     pub fn set_capacity(&self, capacity: usize) {
         if capacity < self.capacity.swap(capacity, Relaxed) {
-            self.shards.iter().for_each(|shard| shard.0.write().shrink_to(self.shard_capacity()));
+            self.shards.iter().for_each(|it| it.shard.write().shrink_to(self.shard_capacity()));
         }
+    }
+
+    /// Starts loading what [`Self::get`] will look at first.
+    #[inline]
+    pub fn prefetch(&self, key: CacheKey) {
+        let (start, len) = &self.shard(key).buckets;
+        prefetch(start.load(Relaxed).wrapping_add(scale(key.hash(), len.load(Relaxed))));
     }
 
     /// Lends the item to `read`, which must be quick.
     #[inline]
     pub fn get<T>(&self, key: CacheKey, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
         let lock = self.shard(key);
-        let shard = lock.read();
+        let shard = lock.shard.read();
         let (age, item) = shard.find(key)?;
         let endangered = age < shard.segments.len() / 4 && shard.is_full(self.shard_capacity());
         let (result, copy) = (read(item), endangered.then(|| item.to_vec()));
         drop(shard);
-        if let Some((copy, mut shard)) = copy.and_then(|copy| Some((copy, lock.try_write()?))) {
-            shard.append(key, &copy, self.shard_capacity());
+        if let Some((copy, mut shard)) = copy.and_then(|copy| Some((copy, lock.shard.try_write()?)))
+        {
+            lock.append(&mut shard, key, &copy, self.shard_capacity());
         }
         Some(result)
     }
@@ -96,18 +117,18 @@ impl Cache {
     /// Offers an item that was just missed. A reader never waits to add one.
     #[inline]
     pub fn offer(&self, key: CacheKey, item: &[u8]) {
-        let capacity = self.shard_capacity();
+        let (lock, capacity) = (self.shard(key), self.shard_capacity());
         if item.len() <= capacity / 8
-            && let Some(mut shard) = self.shard(key).try_write()
+            && let Some(mut shard) = lock.shard.try_write()
             && (!shard.is_full(capacity) || shard.was_wanted(key))
         {
-            shard.append(key, item, capacity);
+            lock.append(&mut shard, key, item, capacity);
         }
     }
 
     #[inline]
-    fn shard(&self, key: CacheKey) -> &RwLock<Shard> {
-        &self.shards[(key.hash() >> 16) as usize & (self.shards.len() - 1)].0
+    fn shard(&self, key: CacheKey) -> &Locked {
+        &self.shards[(key.hash() >> 16) as usize & (self.shards.len() - 1)]
     }
 
     #[inline]
@@ -142,7 +163,9 @@ impl Shard {
         let slots = self.bucket(hash)?.0.iter().map(|slot| slot.load(Relaxed));
         slots.filter(|slot| (slot >> 48) as u16 == hash as u16).find_map(|slot| {
             let position = self.position(slot);
-            let (found, item) = item_at(self.segments.get(position)?, usize::from(slot as u16))?;
+            let (segment, offset) = (self.segments.get(position)?, usize::from(slot as u16));
+            prefetch_bytes(segment.as_ptr().wrapping_add(offset), 256);
+            let (found, item) = item_at(segment, offset)?;
             (found == key).then_some((position, item))
         })
     }

@@ -108,6 +108,15 @@ impl<'a> KeyIndex<'a> {
         self.count(key, Ordering::is_le)
     }
 
+    /// A guess at how far `key` lies from the key before `at` to the key at it, in 256ths.
+    #[inline(always)]
+    pub fn share_of_way(&self, key: &[u8], at: usize) -> usize {
+        let stored = |at: usize| u64::from_le_bytes(self.heads[at]) >> 8;
+        let (low, high) = (at.checked_sub(1).map_or(0, stored), stored(at));
+        let wanted = head(key.get(self.prefix.len()..).unwrap_or_default()) >> 8;
+        ((wanted.saturating_sub(low) << 8) / high.saturating_sub(low).max(1)).min(255) as usize
+    }
+
     #[inline(always)]
     fn count(&self, key: &[u8], counts: impl Fn(Ordering) -> bool) -> usize {
         let shared = shared_prefix_len(self.prefix, key);

@@ -1,10 +1,10 @@
 //! A hint that memory will be read soon.
 
-/// Starts loading the cache line of `target` without waiting for it.
+/// Starts loading the cache line of `target` without waiting for it. Any address will do.
 #[inline(always)]
 #[allow(unsafe_code, reason = "stable Rust has no safe prefetch")]
-pub(crate) fn prefetch<T: ?Sized>(target: &T) {
-    let address = std::ptr::from_ref(target).cast::<i8>();
+pub(crate) fn prefetch<T>(target: *const T) {
+    let address = target.cast::<i8>();
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch neither faults nor changes memory.
     unsafe {
@@ -16,4 +16,10 @@ pub(crate) fn prefetch<T: ?Sized>(target: &T) {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
+}
+
+/// [`prefetch`] for each cache line of `len` bytes.
+#[inline(always)]
+pub(crate) fn prefetch_bytes(start: *const u8, len: usize) {
+    (0..len).step_by(64).for_each(|offset| prefetch(start.wrapping_add(offset)));
 }

@@ -143,7 +143,7 @@ impl RunStats {
         Self {
             level: run.level,
             tables: run.tables.len() as u64,
-            bytes: run.bytes(),
+            bytes: run.bytes,
             keys: run.keys(),
             entries: run.total(|meta| meta.census.entries),
             tombstones: run.total(|meta| meta.census.tombstones),

@@ -9,6 +9,9 @@
 const MOST_FEWER: f64 = 0.06;
 const MOST_MORE: f64 = 0.6;
 
+/// How far the whole tree may be over the average until its next merge.
+const CREDIT: f64 = 0.02;
+
 /// A run that is already there, or the part of one that a job leaves.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Filtered {
@@ -29,8 +32,8 @@ pub(crate) fn for_new_tables(average: f64, keys: f64, others: &[Filtered], next_
     let mean_log = sizes.clone().map(|size| size * size.log2()).sum::<f64>() / sizes.sum::<f64>();
     let extra = (mean_log - run.log2()).clamp(-MOST_FEWER * average, MOST_MORE * average);
 
-    // Extra bits are only ever those that other runs have left unspent.
-    let unspent = others.iter().map(|it| average * it.keys - it.bits).sum::<f64>();
+    // Extra bits are those that other runs have left unspent, or that they are about to.
+    let unspent = others.iter().map(|it| (1.0 + CREDIT) * average * it.keys - it.bits).sum::<f64>();
     average + extra.min((unspent / keys).max(0.0))
 }
 
@@ -53,6 +56,6 @@ mod tests {
             runs.push(Filtered { keys: 1e6, bits: 1e6 * bits, is_joined: false });
         }
         assert!(large < 9.8 && runs[1].bits > 12e6, "{runs:?}");
-        assert!(runs.iter().map(|run| run.bits).sum::<f64>() <= 110e6 + 1.0);
+        assert!(runs.iter().map(|run| run.bits).sum::<f64>() <= 110e6 * (1.0 + CREDIT));
     }
 }

@@ -33,7 +33,7 @@ impl Job {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.inputs.iter().map(|run| run.bytes()).sum()
+        self.inputs.iter().map(|run| run.bytes).sum()
     }
 
     /// `runs` with the inputs replaced by `outputs`. Newer runs may have come since the job was picked.

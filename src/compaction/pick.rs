@@ -30,11 +30,11 @@ pub(crate) fn pick(runs: &[Arc<Run>], sizes: Sizes, filter_bits: f64) -> Option<
     if let Some(job) = free_move(runs, sizes, filter_bits) {
         return Some((f64::INFINITY, job));
     }
-    let last = runs.last().filter(|run| run.level == LAST_LEVEL).map_or(0, |run| run.bytes());
+    let last = runs.last().filter(|run| run.level == LAST_LEVEL).map_or(0, |run| run.bytes);
     let levels = Levels::for_sizes(last, sizes.level0_bytes);
     let level0 = level0_runs(runs);
     let middle = (level0..runs.len()).filter(|&at| runs[at].level < LAST_LEVEL);
-    let scores = middle.map(|at| (levels.fullness(runs[at].level, runs[at].bytes()), Some(at)));
+    let scores = middle.map(|at| (levels.fullness(runs[at].level, runs[at].bytes), Some(at)));
     let scores = scores.chain([(level0 as f64 / LEVEL0_RUNS as f64, None)]);
     let (score, run) =
         scores.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(score, _)| score >= 1.0)?;
@@ -91,7 +91,7 @@ fn free_move(runs: &[Arc<Run>], sizes: Sizes, filter_bits: f64) -> Option<Job> {
             suits(table) && !runs[at + 1..].iter().any(|it| it.overlaps(table.span()))
         };
         let free = Run::new(run.level, run.tables.iter().filter(is_free).cloned().collect())?;
-        let is_worthwhile = !sizes.is_small(free.bytes(), free.keys());
+        let is_worthwhile = !sizes.is_small(free.bytes, free.keys());
         is_worthwhile.then(|| Job {
             action: Action::Move,
             inputs: vec![free],
@@ -104,13 +104,13 @@ fn free_move(runs: &[Arc<Run>], sizes: Sizes, filter_bits: f64) -> Option<Job> {
 fn empty_level0(runs: &[Arc<Run>], first_level: u8, sizes: Sizes) -> Job {
     let level0 = &runs[..level0_runs(runs)];
     let down = merge_into(runs, level0.to_vec(), first_level, sizes);
-    if down.bytes() <= MAX_OVERLAP * level0.iter().map(|run| run.bytes()).sum::<u64>() {
+    if down.bytes() <= MAX_OVERLAP * level0.iter().map(|run| run.bytes).sum::<u64>() {
         return down;
     }
     // Flushes this small are first merged with each other, like with like.
-    let (mut count, mut bytes) = (2, level0[0].bytes() + level0[1].bytes());
-    while let Some(next) = level0.get(count).filter(|next| next.bytes() <= 2 * bytes) {
-        (count, bytes) = (count + 1, bytes + next.bytes());
+    let (mut count, mut bytes) = (2, level0[0].bytes + level0[1].bytes);
+    while let Some(next) = level0.get(count).filter(|next| next.bytes <= 2 * bytes) {
+        (count, bytes) = (count + 1, bytes + next.bytes);
     }
     Job {
         action: Action::Merge,

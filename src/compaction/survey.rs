@@ -43,7 +43,7 @@ pub(crate) fn dead_span(
     horizon: &Horizon,
     min_dead_bytes: u64,
 ) -> Result<Option<Span>> {
-    let bytes: u64 = tree.runs.iter().map(|run| run.bytes()).sum();
+    let bytes: u64 = tree.runs.iter().map(|run| run.bytes).sum();
     let is_clean = |table: &Arc<Table>| {
         let census = &table.meta.census;
         census.entries == census.keys

@@ -22,6 +22,8 @@ use crate::wal::{LogMeta, LogWriter};
 /// little is left to sync when writers have to wait for it.
 const SYNC_STRIDE: u64 = 8 << 20;
 
+const PREFETCHED_WRITES: usize = 8;
+
 pub(super) struct Committer {
     catalog: Arc<Catalog>,
     upkeep: Arc<Upkeep>,
@@ -68,6 +70,10 @@ impl Committer {
         let mut writer = self.lock()?;
         spaces.iter().try_for_each(|space| space.check_exists())?;
         validate()?;
+        // The memtable's cache misses then pass while the log's system call runs.
+        for write in record::writes(record.body()).take(PREFETCHED_WRITES).flatten() {
+            writer.generation.prefetch(&write);
+        }
         if record.writes > 0 {
             self.append(&mut writer, record, durability)?;
         }

@@ -48,6 +48,13 @@ impl Generation {
         self.bytes += writer.size() - before;
     }
 
+    #[inline]
+    pub fn prefetch(&self, write: &Write) {
+        if let Some((_, writer)) = self.writers.get(&write.keyspace) {
+            writer.prefetch(write.entry.key);
+        }
+    }
+
     /// Ends this generation, whose last write is `last_seq`, and starts the next.
     pub fn seal(&mut self, log: Option<u64>, last_seq: SeqNo) -> Sealed {
         let writers = std::mem::take(self).writers;

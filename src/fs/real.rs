@@ -17,7 +17,11 @@ impl Fs for RealFs {
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(fs::File::open(path)?))
+        let file = fs::File::open(path)?;
+        // Checking the access time is a twelfth of a cached read. Only the file's owner may opt out.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::NOATIME);
+        Ok(Box::new(file))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {

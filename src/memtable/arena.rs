@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 use parking_lot::Mutex;
 
 use crate::memory::Charge;
-use crate::prefetch::prefetch;
+use crate::prefetch::prefetch_bytes;
 
 const OFFSET_BITS: u32 = 24;
 const MIN_CHUNK_WORDS: usize = 128;
@@ -97,10 +97,7 @@ impl Arena {
     /// Starts loading a node's first `lines` cache lines, without reading any of it.
     #[inline(always)]
     pub fn prefetch(&self, id: NodeId, lines: usize) {
-        for line in 0..lines {
-            // SAFETY: a reference to nothing is valid at any address but null.
-            prefetch(unsafe { &*self.address(id).wrapping_add(8 * line).cast::<()>() });
-        }
+        prefetch_bytes(self.address(id).cast(), 64 * lines);
     }
 }
 
@@ -136,6 +133,14 @@ impl ArenaWriter {
     #[inline]
     pub fn used(&self) -> usize {
         8 * (self.total_words - self.free_words)
+    }
+
+    /// Starts loading the memory that the next node will go to.
+    #[inline]
+    pub fn prefetch(&self) {
+        if let Some(next) = NonZeroU32::new(self.next) {
+            self.arena.prefetch(NodeId(next), 4);
+        }
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use crate::entry::{Entry, SeqNo};
 use crate::keys::{Span, compare};
 
 /// Nodes lie in commit order, so key order jumps about in memory. This many are loaded ahead.
-const LOOKAHEAD: isize = 6;
+const LOOKAHEAD: isize = 12;
 
 pub(crate) struct MemtableCursor {
     arena: Arc<Arena>,

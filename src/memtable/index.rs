@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::arena::{Link, NodeId};
 use crate::hash::scale;
-use crate::prefetch::prefetch;
+use crate::prefetch::{prefetch, prefetch_bytes};
 
 const ONES: u64 = u64::MAX / 255;
 
@@ -37,6 +37,16 @@ impl Index {
     #[inline]
     pub fn prefetch(&self, hash: u64) {
         prefetch(&self.tags[scale(hash, self.tags.len())]);
+    }
+
+    /// Also the slots, which only a key that is there, or is about to be, needs.
+    #[inline]
+    pub fn prefetch_for_insert(&self, hash: u64) {
+        self.prefetch(hash);
+        prefetch_bytes(
+            std::ptr::from_ref(&self.slots[8 * scale(hash, self.tags.len())]).cast(),
+            128,
+        );
     }
 
     #[inline(always)]

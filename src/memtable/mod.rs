@@ -177,6 +177,13 @@ impl MemtableWriter {
         self.arena.used() + self.memtable.keys() * KEY_OVERHEAD + self.range_delete_bytes
     }
 
+    /// Starts loading what inserting `key` will touch.
+    #[inline]
+    pub fn prefetch(&self, key: &[u8]) {
+        self.memtable.index().prefetch_for_insert(key_hash(key));
+        self.arena.prefetch();
+    }
+
     /// Adds `entry`, whose stored form is `encoded`. Each `seq` must be above the last.
     #[inline]
     pub fn insert(&mut self, entry: &Entry, encoded: &[u8], seq: SeqNo) {

@@ -39,6 +39,8 @@ pub(crate) struct TableCursor {
     /// Whether every entry is one to stop at, as in most tables.
     stops_everywhere: bool,
     window: Window,
+    /// How much to read on a seek, at least.
+    pub first_read: u64,
     read_ahead: u64,
     block: Range<u64>,
     raw: Vec<u8>,
@@ -58,6 +60,7 @@ impl TableCursor {
             table_id: 0,
             stops_everywhere: false,
             window: Window::default(),
+            first_read: 0,
             read_ahead: 0,
             block: 0..0,
             raw: Vec::new(),
@@ -153,7 +156,7 @@ impl TableCursor {
 
     fn enter(&mut self, table: &Table) {
         self.leave();
-        self.read_ahead = 0;
+        self.read_ahead = self.first_read;
         if self.table_id != table.id {
             let census = &table.meta.census;
             let one_version = census.entries == census.keys || self.versions == Versions::All;

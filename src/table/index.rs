@@ -19,7 +19,7 @@ use crate::codec::Damage;
 use crate::filter::solved::{self, GROUP_KEYS};
 use crate::key_index::{self, KeyIndex};
 use crate::keys::shared_prefix_len;
-use crate::prefetch::prefetch;
+use crate::prefetch::{prefetch, prefetch_bytes};
 
 /// A page ends with the first group that takes it past this.
 const PAGE_LEN: usize = 2400;
@@ -53,11 +53,14 @@ impl<'a> IndexPage<'a> {
         Self { separators: KeyIndex::new(bytes), bytes }
     }
 
-    /// Asks for all the heads at once. A binary search would wait for them one by one.
+    /// Asks for all the heads at once, which a binary search would wait for one by one, and for
+    /// the bounds of the block that lies `share` 256ths of the way through the page.
     #[inline(always)]
-    pub fn prefetched(bytes: &'a [u8]) -> Self {
-        bytes[..bytes.len() / 2].iter().step_by(64).for_each(prefetch);
-        Self::new(bytes)
+    pub fn prefetch(bytes: &[u8], share: usize) {
+        let blocks = bytes.len() / (BLOCK_OVERHEAD + 2);
+        prefetch_bytes(bytes.as_ptr(), 8 * blocks + 64);
+        prefetch(bytes.as_ptr_range().end.wrapping_sub(8 + 4 * blocks * (256 - share) / 256));
+        prefetch(bytes.as_ptr_range().end.wrapping_sub(8));
     }
 
     #[inline]

@@ -17,7 +17,7 @@ use crate::filter::solved;
 use crate::filter::word::{self, WordFilter};
 use crate::hash::key_hash;
 use crate::keys::equal;
-use crate::prefetch::prefetch;
+use crate::prefetch::{prefetch, prefetch_bytes};
 
 /// A thread keeps no buffer larger than this between lookups.
 const MAX_KEPT: usize = 128 << 10;
@@ -136,17 +136,32 @@ impl Table {
         }
     }
 
-    /// Asks the index for the key's block, and then that block's filter.
+    /// The index page for a key, if it is not past the last block. All that the next steps
+    /// are likely to want starts loading, so that their cache misses overlap.
     #[inline]
-    pub fn locate(&self, probe: &Probe) -> Result<Located> {
+    pub fn approach(&self, probe: &Probe) -> Result<Option<usize>> {
         let layout = self.layout()?;
-        let Some(page) = layout.directory.page_for(probe.key) else {
-            return Ok(Located::PastTheBlocks);
-        };
+        let Some(page) = layout.directory.page_for(probe.key) else { return Ok(None) };
+        let share = self.prefetch_index(layout, page, probe.key);
+        if let Some(filters) = self.resident_page(layout, Section::BlockFilters, page) {
+            prefetch_bytes(
+                filters.as_ptr().wrapping_add(filters.len() * share / 256).wrapping_sub(64),
+                192,
+            );
+        }
+        self.storage().memory.cache.prefetch(self.cache_key(probe));
+        Ok(Some(page))
+    }
+
+    /// Asks the index page for the key's block, and then that block's filter.
+    #[inline]
+    pub fn locate(&self, page: Option<usize>, probe: &Probe) -> Result<Located> {
+        let layout = self.layout()?;
+        let Some(page) = page else { return Ok(Located::PastTheBlocks) };
         let bits = layout.properties.fingerprint_bits;
         let (filter, block) =
             self.page(layout, (Section::Index, page), probe.purpose, |bytes| {
-                let index = IndexPage::prefetched(bytes);
+                let index = IndexPage::new(bytes);
                 let block = index.block_for(probe.key);
                 (index.filter_range(block, bits), index.extent(block))
             })?;

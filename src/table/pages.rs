@@ -111,12 +111,24 @@ impl Table {
         checked.map_err(|what| self.corrupt(offset, what))
     }
 
+    /// Starts loading what a search of an index page for `key` will want. Returns a guess at
+    /// where in the page that is, in 256ths, which is good if the keys are spread evenly.
+    #[inline(always)]
+    pub(super) fn prefetch_index(&self, layout: &Layout, page: usize, key: &[u8]) -> usize {
+        let share = layout.directory.separators().share_of_way(key, page);
+        if let Some(bytes) = self.resident_page(layout, Section::Index, page) {
+            IndexPage::prefetch(bytes, share);
+        }
+        share
+    }
+
     /// The block that holds `key`, or else the first key above it. `None` if all keys are below.
     pub fn block_for(&self, key: &[u8], purpose: Purpose) -> Result<Option<Range<u64>>> {
         let layout = self.layout()?;
         let Some(page) = layout.directory.page_for(key) else { return Ok(None) };
+        self.prefetch_index(layout, page, key);
         self.page(layout, (Section::Index, page), purpose, |bytes| {
-            let index = IndexPage::prefetched(bytes);
+            let index = IndexPage::new(bytes);
             Some(index.extent(index.block_for(key)))
         })
     }

@@ -14,6 +14,9 @@ use crate::table::{Found, Located, Probe, Table};
 /// How many keys of a batch go through a stage together: enough to overlap their cache
 /// misses, and few enough that what is prefetched is still there when it is wanted.
 const LANES: usize = 64;
+/// The same for the index, where each key wants many cache lines.
+const INDEX_LANES: usize = 8;
+const PREFETCHED_RUNS: usize = 8;
 
 /// What happened to a lookup in one layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,18 +66,26 @@ impl View<'_> {
     /// The version of a key that this view sees, which may be a tombstone or have expired.
     #[inline]
     pub fn find(self, probe: &Probe, observer: &mut impl Observer) -> Result<Option<Found>> {
+        // Every layer's filter is asked for before any is waited for.
+        self.tree.memtables.iter().for_each(|memtable| memtable.prefetch(probe.hash));
+        let mut tables = [None; PREFETCHED_RUNS];
+        for (table, run) in tables.iter_mut().zip(&self.tree.runs) {
+            *table = run.table_for(probe.key).inspect(|table| table.prefetch_filter(probe.hash));
+        }
         if let Some(found) = self.find_in_memtables(probe, observer)? {
             return Ok(Some(found));
         }
-        for (rank, run) in self.runs() {
-            let Some(table) = run.table_for(probe.key) else {
+        for (at, (rank, run)) in self.runs().enumerate() {
+            let Some(table) = tables.get(at).copied().unwrap_or_else(|| run.table_for(probe.key))
+            else {
                 observer.saw(rank, Step::OutOfRange);
                 continue;
             };
             let (word, probes) = table.filter_word(probe)?;
             if !word::passes(word, probe.hash, probes) {
                 observer.saw(rank, Step::TableFilterSaidNo);
-            } else if let Some(block) = locate(rank, table, probe, observer)?
+            } else if let Some(block) =
+                locate(rank, table, table.approach(probe)?, probe, observer)?
                 && let Some(found) = self.find_in_block(rank, table, block, probe, observer)?
             {
                 return Ok(Some(found));
@@ -111,10 +122,15 @@ impl View<'_> {
                     }
                 }
                 sieve(rank, probes, &mut lanes, observer)?;
-                for &(at, table) in &lanes {
-                    blocks.extend(
-                        locate(rank, table, &probes[at], observer)?.map(|block| (table, block, at)),
-                    );
+                for few in lanes.chunks(INDEX_LANES) {
+                    let mut pages = [None; INDEX_LANES];
+                    for (page, &(at, table)) in pages.iter_mut().zip(few) {
+                        *page = table.approach(&probes[at])?;
+                    }
+                    for (page, &(at, table)) in pages.into_iter().zip(few) {
+                        let block = locate(rank, table, page, &probes[at], observer)?;
+                        blocks.extend(block.map(|block| (table, block, at)));
+                    }
                 }
             }
             // A thread keeps the block it read last, so in this order each is read once.
@@ -217,10 +233,11 @@ fn sieve(
 fn locate(
     rank: Rank,
     table: &Table,
+    page: Option<usize>,
     probe: &Probe,
     observer: &mut impl Observer,
 ) -> Result<Option<Range<u64>>> {
-    match table.locate(probe)? {
+    match table.locate(page, probe)? {
         Located::InBlock(block) => return Ok(Some(block)),
         Located::FilteredOut => observer.saw(rank, Step::BlockFilterSaidNo),
         Located::PastTheBlocks => observer.saw(rank, Step::OutOfRange),

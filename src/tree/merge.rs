@@ -12,6 +12,9 @@ use crate::keys::{Span, equal, head};
 use crate::memtable::MemtableCursor;
 use crate::table::{Purpose, TableCursor};
 
+const MIN_FIRST_READ: u64 = 3 << 10;
+const FIRST_READ: u64 = 4 << 10;
+
 enum Source {
     Memtable(MemtableCursor),
     Run(RunCursor),
@@ -73,16 +76,21 @@ pub(crate) struct Merge {
 impl Merge {
     /// Leaves out tables that have no key in `span`. It does not stop at the span's ends.
     pub fn new(view: View, span: &Span, versions: Versions, purpose: Purpose) -> Result<Self> {
-        let mut sources = Vec::new();
+        let mut sources = Vec::with_capacity(view.tree.runs.len() + 2 * view.tree.memtables.len());
         for (rank, memtable, ceiling) in view.memtables() {
             memtable.cursors(ceiling, versions, |cursor| {
                 sources.push((rank, Source::Memtable(cursor)))
             });
         }
+        let all_bytes: f64 = view.tree.runs.iter().map(|run| run.bytes as f64).sum();
         for (rank, run) in view.runs() {
             let tables = run.candidates(span)?;
             if !tables.is_empty() {
-                let cursor = TableCursor::new(view.ceiling, versions, purpose);
+                let mut cursor = TableCursor::new(view.ceiling, versions, purpose);
+                // A system call costs as much as copying 8 KiB, so a seek reads on, and the
+                // more so the more of a scan's entries this run is likely to give.
+                let share = if span.end.is_none() { run.bytes as f64 / all_bytes } else { 0.0 };
+                cursor.first_read = MIN_FIRST_READ + (share * FIRST_READ as f64) as u64;
                 sources.push((rank, Source::Run(RunCursor::new(run.clone(), tables, cursor))));
             }
         }

@@ -22,6 +22,7 @@ pub(crate) struct Run {
     pub tables: Vec<Arc<Table>>,
     /// A `KeyIndex` of where the tables start.
     starts: Vec<u8>,
+    pub bytes: u64,
     pub max_seq: SeqNo,
     has_range_deletes: bool,
     range_deletes: OnceLock<(Arc<RangeDeletes>, Charge)>,
@@ -33,11 +34,13 @@ impl Run {
         tables.iter().for_each(|table| table.is_deep.store(level == LAST_LEVEL, Relaxed));
         let starts = key_index::build(tables.iter().map(|table| &table.span().start[..]));
         let has_range_deletes = tables.iter().any(|table| table.meta.census.range_tombstones > 0);
+        let bytes = tables.iter().map(|table| table.meta.size).sum();
         let max_seq = tables.iter().map(|table| table.meta.max_seq()).max()?;
         Some(Arc::new(Self {
             level,
             tables,
             starts,
+            bytes,
             max_seq,
             has_range_deletes,
             range_deletes: OnceLock::new(),
@@ -51,10 +54,6 @@ impl Run {
 
     pub fn total(&self, of: impl Fn(&TableMeta) -> u64) -> u64 {
         self.tables.iter().fold(0, |sum: u64, table| sum.saturating_add(of(&table.meta)))
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.total(|meta| meta.size)
     }
 
     pub fn keys(&self) -> u64 {
