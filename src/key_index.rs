@@ -119,7 +119,7 @@ impl<'a> KeyIndex<'a> {
 
     #[inline(always)]
     fn count(&self, key: &[u8], counts: impl Fn(Ordering) -> bool) -> usize {
-        let shared = shared_prefix_len(self.prefix, key);
+        let shared = if self.prefix.is_empty() { 0 } else { shared_prefix_len(self.prefix, key) };
         if let Some(next) = self.prefix.get(shared) {
             return if key.get(shared) > Some(next) { self.len() } else { 0 };
         }

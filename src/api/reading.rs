@@ -6,6 +6,8 @@ use arc_swap::Guard;
 use bytes::Bytes;
 
 use super::store::Store;
+use crate::compaction::pick::{LOOKUP_DETOUR, SEEK_DETOUR};
+use crate::counters::Counts;
 use crate::engine::{Moment, Space};
 use crate::entry::{Kind, MAX_KEY_LEN, NEVER, SeqNo};
 use crate::error::{Error, Result};
@@ -54,8 +56,7 @@ impl Reading<'_> {
         let probe = Probe { wants_value, ..Probe::new(key) };
         let (tree, ceiling) = self.tree()?;
         let catalog = &self.store.engine.catalog;
-        let mut counts = catalog.storage.counters.local();
-        counts.lookups.add(1);
+        let mut counts = self.count_lookups(&tree, 1);
         let found =
             View { tree: &tree, ceiling, own: self.own.as_ref() }.find(&probe, &mut counts)?;
         let may_expire = found.as_ref().is_some_and(|it| it.expires != NEVER);
@@ -91,15 +92,28 @@ impl Reading<'_> {
         let probes: Vec<_> =
             keys.iter().map(|key| Probe { wants_value, ..Probe::new(key.as_ref()) }).collect();
         let (tree, Moment { ceiling, now }) = self.steady_tree()?;
-        let mut counts = self.store.engine.storage().counters.local();
-        counts.lookups.add(keys.len());
+        let mut counts = self.count_lookups(&tree, keys.len());
         let found =
             View { tree: &tree, ceiling, own: self.own.as_ref() }.find_all(&probes, &mut counts)?;
         Ok(found.into_iter().map(|found| live_value(found, || now)).collect())
     }
 
+    #[inline(always)]
+    fn count_lookups(&self, tree: &Tree, keys: usize) -> &Counts {
+        /// Detours are shared between threads, so only a sample of lookups reports them.
+        const STRIDE: u64 = 251;
+        let counts = self.store.engine.storage().counters.local();
+        let strides = (counts.lookups.get() % STRIDE + keys as u64) / STRIDE;
+        counts.lookups.add(keys);
+        if strides > 0 {
+            self.store.engine.note_detours(self.space, tree, strides * STRIDE * LOOKUP_DETOUR);
+        }
+        counts
+    }
+
     pub fn origin(self, span: Span) -> Result<Origin> {
         let (tree, Moment { ceiling, now }) = self.steady_tree()?;
+        self.store.engine.note_detours(self.space, &tree, SEEK_DETOUR);
         Ok(Origin {
             tree: Guard::into_inner(tree),
             ceiling,

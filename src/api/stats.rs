@@ -34,7 +34,7 @@ pub struct Stats {
     pub prefix_filter_skips: u64,
     /// Times that a lookup searched a data block which held no version of the key.
     pub false_positives: u64,
-    /// Times that a lookup needed a data block but no read, thanks to the cache.
+    /// Times that a lookup or scan needed a data block but no read, thanks to the cache.
     pub cache_hits: u64,
     /// Data blocks that lookups and scans read and decoded.
     pub blocks_read: u64,

@@ -21,12 +21,26 @@ const MAX_FANOUT: f64 = 6.0;
 /// Level 0 does not go down into more than this many times its own bytes.
 const MAX_OVERLAP: u64 = 16;
 
+/// Level 0 is merged early once it has cost readers this many nanoseconds for each entry that
+/// the merge would write: about a quarter of the merge's own time, which nobody waits for.
+const DETOUR_PER_ENTRY: u64 = 50;
+pub(crate) const MIN_DETOURS: u64 = 1 << 24;
+/// Roughly what one more run costs a lookup, and a seek, in nanoseconds.
+pub(crate) const LOOKUP_DETOUR: u64 = 70;
+pub(crate) const SEEK_DETOUR: u64 = 2000;
+
 pub(crate) fn level0_runs(runs: &[Arc<Run>]) -> usize {
     runs.partition_point(|run| run.level == 0)
 }
 
-/// The most pressing job, and how pressing it is. `filter_bits` is the tree's average.
-pub(crate) fn pick(runs: &[Arc<Run>], sizes: Sizes, filter_bits: f64) -> Option<(f64, Job)> {
+/// The most pressing job, and how pressing it is. `filter_bits` is the tree's average, and
+/// `detours` is what level 0 has cost readers since the last merge, in nanoseconds.
+pub(crate) fn pick(
+    runs: &[Arc<Run>],
+    sizes: Sizes,
+    filter_bits: f64,
+    detours: u64,
+) -> Option<(f64, Job)> {
     if let Some(job) = free_move(runs, sizes, filter_bits) {
         return Some((f64::INFINITY, job));
     }
@@ -36,17 +50,18 @@ pub(crate) fn pick(runs: &[Arc<Run>], sizes: Sizes, filter_bits: f64) -> Option<
     let middle = (level0..runs.len()).filter(|&at| runs[at].level < LAST_LEVEL);
     let scores = middle.map(|at| (levels.fullness(runs[at].level, runs[at].bytes), Some(at)));
     let scores = scores.chain([(level0 as f64 / LEVEL0_RUNS as f64, None)]);
-    let (score, run) =
-        scores.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(score, _)| score >= 1.0)?;
-    let job = match run {
-        Some(at) => push_one_table(runs, at, sizes),
-        None => empty_level0(
-            runs,
-            runs.get(level0).map_or(levels.first, |run| run.level.min(levels.first)),
-            sizes,
-        ),
-    };
-    Some((score, job))
+    let first_level = runs.get(level0).map_or(levels.first, |run| run.level.min(levels.first));
+    match scores.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(score, _)| score >= 1.0) {
+        Some((score, Some(at))) => Some((score, push_one_table(runs, at, sizes))),
+        Some((score, None)) => Some((score, empty_level0(runs, first_level, sizes)?)),
+        None if level0 == 0 || runs.len() == 1 || detours < MIN_DETOURS => None,
+        None => {
+            let job = empty_level0(runs, first_level, sizes)?;
+            let entries: u64 = job.tables().map(|table| table.meta.census.entries).sum();
+            let cost = (entries * DETOUR_PER_ENTRY).max(job.bytes() / 2);
+            (detours >= cost).then_some((0.0, job))
+        }
+    }
 }
 
 /// How large the levels should be.
@@ -101,23 +116,23 @@ fn free_move(runs: &[Arc<Run>], sizes: Sizes, filter_bits: f64) -> Option<Job> {
     })
 }
 
-fn empty_level0(runs: &[Arc<Run>], first_level: u8, sizes: Sizes) -> Job {
+fn empty_level0(runs: &[Arc<Run>], first_level: u8, sizes: Sizes) -> Option<Job> {
     let level0 = &runs[..level0_runs(runs)];
     let down = merge_into(runs, level0.to_vec(), first_level, sizes);
     if down.bytes() <= MAX_OVERLAP * level0.iter().map(|run| run.bytes).sum::<u64>() {
-        return down;
+        return Some(down);
     }
     // Flushes this small are first merged with each other, like with like.
-    let (mut count, mut bytes) = (2, level0[0].bytes + level0[1].bytes);
+    let (mut count, mut bytes) = (2, level0[0].bytes + level0.get(1)?.bytes);
     while let Some(next) = level0.get(count).filter(|next| next.bytes <= 2 * bytes) {
         (count, bytes) = (count + 1, bytes + next.bytes);
     }
-    Job {
+    Some(Job {
         action: Action::Merge,
         inputs: runs[..count].to_vec(),
         below: runs[count..].to_vec(),
         level: 0,
-    }
+    })
 }
 
 /// Merges down the table that has the least to rewrite below it, for its size.

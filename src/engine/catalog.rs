@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{
-    AtomicBool, AtomicUsize,
+    AtomicBool, AtomicU64, AtomicUsize,
     Ordering::{Relaxed, SeqCst},
 };
 
@@ -29,6 +29,8 @@ pub(crate) struct Space {
     pub id: KeyspaceId,
     pub name: String,
     pub reads: ReadTracker,
+    /// What level 0 has cost readers since the last merge, in nanoseconds.
+    pub(super) detours: AtomicU64,
     tree: ArcSwap<Tree>,
     is_dropped: AtomicBool,
 }
@@ -39,6 +41,7 @@ impl Space {
             id,
             name,
             reads: ReadTracker::default(),
+            detours: 0.into(),
             tree: ArcSwap::default(),
             is_dropped: false.into(),
         })

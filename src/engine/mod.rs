@@ -23,7 +23,7 @@ mod timeline;
 mod upkeep;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
 use parking_lot::{Mutex, RwLock};
@@ -36,6 +36,7 @@ pub(crate) use self::recovery::Config;
 pub(crate) use self::timeline::Moment;
 use self::timeline::Timeline;
 use self::upkeep::{Caller, Upkeep};
+use crate::compaction::pick;
 use crate::error::{Error, Result};
 use crate::fs::Lock;
 use crate::keys::Span;
@@ -43,6 +44,7 @@ use crate::options::Durability;
 use crate::record::Record;
 use crate::signal::Flag;
 use crate::storage::Storage;
+use crate::tree::Tree;
 
 pub(crate) struct Engine {
     pub catalog: Arc<Catalog>,
@@ -106,6 +108,17 @@ impl Engine {
             self.committer.sync_through(timeline.applied())?;
         }
         outcome
+    }
+
+    /// Notes that reads have lost `nanos` to each run of `tree` that a merge of level 0 would spare them.
+    pub fn note_detours(&self, space: &Space, tree: &Tree, nanos: u64) {
+        let runs = pick::level0_runs(&tree.runs).min(tree.runs.len().saturating_sub(1));
+        if runs > 0 {
+            let before = space.detours.fetch_add(runs as u64 * nanos, Relaxed);
+            if before / pick::MIN_DETOURS != (before + runs as u64 * nanos) / pick::MIN_DETOURS {
+                self.storage().signal.notify();
+            }
+        }
     }
 
     pub fn unpin(&self, moment: Moment) {

@@ -142,16 +142,23 @@ impl Upkeep {
             }
         }
         let due = state.keyspaces.values().filter_map(|listed| {
-            let (score, job) = pick::pick(&listed.runs, sizes, state.settings(listed).filter_bits)?;
+            let (bits, detours) =
+                (state.settings(listed).filter_bits, listed.space.detours.load(Relaxed));
+            let (score, job) = pick::pick(&listed.runs, sizes, bits, detours)?;
             let may_wait = job.action == Action::Merge
                 && job.bytes() > QUICK_JOB_BYTES
                 && pick::level0_runs(&listed.runs) < 2 * pick::LEVEL0_RUNS;
             (caller == Caller::Anybody || !may_wait).then_some((score, listed.space.id, job))
         });
-        let Some((_, id, job)) = due.max_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(false) };
-        // The newest flush is the best guess at the next.
-        let next_flush =
-            job.inputs.first().filter(|run| run.level == 0).map_or(0, |run| run.keys());
+        let Some((score, id, job)) = due.max_by(|a, b| a.0.total_cmp(&b.0)) else {
+            return Ok(false);
+        };
+        // The newest flush is the best guess at the next, unless it was reads that asked for this.
+        let next_flush = job
+            .inputs
+            .first()
+            .filter(|run| run.level == 0 && score >= 1.0)
+            .map_or(0, |run| run.keys());
         drop(state);
         self.run(id, &job, next_flush, caller).map(|()| true)
     }
@@ -206,10 +213,10 @@ impl Upkeep {
             }
         };
         catalog.edit(&[], |state| {
-            state
-                .keyspaces
-                .entry(id)
-                .and_modify(|listed| listed.runs = job.apply(&listed.runs, outputs));
+            state.keyspaces.entry(id).and_modify(|listed| {
+                listed.runs = job.apply(&listed.runs, outputs);
+                listed.space.detours.store(0, Relaxed);
+            });
         })?;
         catalog.storage.counters.local().compactions.add(1);
         Ok(())

@@ -55,11 +55,18 @@ impl WordFilter {
     }
 }
 
-/// The bits that a key sets in its word. Free of branches, so that batches vectorise.
+/// The bits that a key sets in its word, if it makes at most `MOST` probes. Free of branches,
+/// so that batches vectorise.
+#[inline(always)]
+fn mask_within<const MOST: u32>(hash: u64, probes: u64) -> u64 {
+    let bit = |probe: u64| u64::from(probe < probes) << (hash >> (6 * probe) & 63);
+    (0..MOST.into()).fold(0, |mask, probe| mask | bit(probe))
+}
+
 #[inline(always)]
 fn mask(hash: u64, probes: u64) -> u64 {
-    let bit = |probe: u64| u64::from(probe < probes) << (hash >> (6 * probe) & 63);
-    (0..MAX_PROBES.into()).fold(0, |mask, probe| mask | bit(probe))
+    // Two is the number at the default size.
+    if probes == 2 { mask_within::<2>(hash, 2) } else { mask_within::<MAX_PROBES>(hash, probes) }
 }
 
 #[inline(always)]
@@ -71,7 +78,7 @@ pub(crate) fn passes(word: u64, hash: u64, probes: u64) -> bool {
 pub(crate) fn pass_all(words: &[u64], hashes: &[u64], probes: &[u64], passed: &mut [bool]) {
     dispatch!(Level::new(), _simd => {
         for (((passed, &word), &hash), &probes) in passed.iter_mut().zip(words).zip(hashes).zip(probes) {
-            *passed = passes(word, hash, probes);
+            *passed = mask_within::<MAX_PROBES>(hash, probes) & !word == 0;
         }
     });
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Purpose, Table};
-use crate::codec::{Damage, Reader};
+use crate::codec::{Damage, Reader, grow};
 use crate::cursor::Direction::{self, Backward, Forward};
 use crate::cursor::Versions;
 use crate::entry::{Entry, Kind, Millis, SeqNo};
@@ -38,6 +38,8 @@ pub(crate) struct TableCursor {
     table_id: u64,
     /// Whether every entry is one to stop at, as in most tables.
     stops_everywhere: bool,
+    /// Scans leave the cache alone, except in tables so small that all of them would fit.
+    uses_cache: bool,
     window: Window,
     /// How much to read on a seek, at least.
     pub first_read: u64,
@@ -59,6 +61,7 @@ impl TableCursor {
             sieve: Sieve::default(),
             table_id: 0,
             stops_everywhere: false,
+            uses_cache: false,
             window: Window::default(),
             first_read: 0,
             read_ahead: 0,
@@ -161,6 +164,8 @@ impl TableCursor {
             let census = &table.meta.census;
             let one_version = census.entries == census.keys || self.versions == Versions::All;
             self.stops_everywhere = one_version && table.meta.max_seq() <= self.ceiling;
+            let is_small = table.meta.size <= table.storage().memory.budget as u64 / 128;
+            self.uses_cache = is_small && self.purpose == Purpose::Query;
             (self.table_id, self.block) = (table.id, 0..0);
             self.window.forget();
         }
@@ -219,8 +224,11 @@ impl TableCursor {
         Ok(())
     }
 
-    /// The block that starts at `offset`, going by its own header and not the index.
+    /// The block that starts at `offset`, going by its own header if it is to be read anyway.
     fn block_from(&mut self, table: &Table, offset: u64) -> Result<Range<u64>> {
+        if self.uses_cache {
+            return table.block_at(offset, self.purpose);
+        }
         let (header, data_len) = (offset..offset + frame::HEADER_LEN as u64, table.data_len()?);
         self.read_ahead = self.read_ahead.max(MIN_READ_AHEAD);
         self.cover(table, &header, Forward)?;
@@ -261,13 +269,7 @@ impl TableCursor {
         }
         self.block = 0..0;
         self.slots.clear();
-        self.cover(table, &block, direction)?;
-        let len = table.unpack_block(
-            self.window.get(&block),
-            block.start,
-            &mut self.raw,
-            self.purpose,
-        )?;
+        let len = self.fetch(table, &block, direction)?;
         self.find_slots(len, table.meta.seq_floor)
             .and_then(|()| {
                 let floor = if follows_on { &self.key[..] } else { &table.span().start };
@@ -289,6 +291,26 @@ impl TableCursor {
         let in_order = keys.clone().next_back().is_some_and(|last| table.span().ends_after(last))
             && std::iter::once(floor).chain(keys).is_sorted_by(|a, b| compare(a, b).is_le());
         in_order.then_some(()).ok_or("a block's keys are out of order")
+    }
+
+    /// Puts a block's entries at the start of `raw`, and returns their length.
+    fn fetch(&mut self, table: &Table, block: &Range<u64>, direction: Direction) -> Result<usize> {
+        let (cache, key) = (&table.storage().memory.cache, table.cache_key_at(block.start));
+        let copy = |cached: &[u8]| {
+            grow(&mut self.raw, cached.len()).copy_from_slice(cached);
+            cached.len()
+        };
+        if let Some(len) = self.uses_cache.then(|| cache.get(key, copy)).flatten() {
+            table.storage().counters.local().cache_hits.add(1);
+            return Ok(len);
+        }
+        self.cover(table, block, direction)?;
+        let len =
+            table.unpack_block(self.window.get(block), block.start, &mut self.raw, self.purpose)?;
+        if self.uses_cache {
+            cache.offer(key, &self.raw[..len]);
+        }
+        Ok(len)
     }
 
     fn find_slots(&mut self, len: usize, seq_floor: SeqNo) -> Result<(), Damage> {

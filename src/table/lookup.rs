@@ -15,6 +15,7 @@ use crate::entry::{Entry, Kind, Millis, SeqNo};
 use crate::error::Result;
 use crate::filter::solved;
 use crate::filter::word::{self, WordFilter};
+use crate::frame;
 use crate::hash::key_hash;
 use crate::keys::equal;
 use crate::prefetch::{prefetch, prefetch_bytes};
@@ -90,21 +91,31 @@ struct Scratch {
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 
 impl Table {
+    /// The table filter's word for a key and the number of probes, if the filter is in memory.
+    #[inline(always)]
+    fn resident_word(&self, hash: u64) -> Option<(&[u8; 8], u64)> {
+        const _: () = assert!(frame::HEADER_LEN == 8);
+        let (bytes, filter) =
+            (self.resident(Section::TableFilter)?, self.layout.get()?.0.properties.table_filter);
+        // Each page's header takes the room of one word.
+        let word = filter.word_of(hash);
+        Some((bytes.as_chunks().0.get(word + word / PAGE_WORDS + 1)?, filter.probes.into()))
+    }
+
     /// Starts loading the word that [`Self::filter_word`] will want.
     #[inline(always)]
     pub fn prefetch_filter(&self, hash: u64) {
-        if let Some((layout, _)) = self.layout.get() {
-            let word = layout.properties.table_filter.word_of(hash);
-            let page = self.resident_page(layout, Section::TableFilter, word / PAGE_WORDS);
-            if let Some(byte) = page.and_then(|page| page.get(word % PAGE_WORDS * 8)) {
-                prefetch(byte);
-            }
+        if let Some((word, _)) = self.resident_word(hash) {
+            prefetch(word);
         }
     }
 
     /// The table filter's word for a key, and the number of probes to make in it.
     #[inline(always)]
     pub fn filter_word(&self, probe: &Probe) -> Result<(u64, u64)> {
+        if let Some((&word, probes)) = self.resident_word(probe.hash) {
+            return Ok((u64::from_le_bytes(word), probes));
+        }
         let layout = self.layout()?;
         self.word(layout, Section::TableFilter, layout.properties.table_filter, probe)
     }
@@ -117,7 +128,7 @@ impl Table {
         Ok(word::passes(word, probe.hash, probes))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn word(
         &self,
         layout: &Layout,

@@ -32,13 +32,18 @@ impl Table {
     }
 
     #[inline(always)]
+    pub(super) fn resident(&self, section: Section) -> Option<&[u8]> {
+        Some(&self.resident[section as usize - PAGED[0] as usize].get()?.0)
+    }
+
+    #[inline(always)]
     pub(super) fn resident_page(
         &self,
         layout: &Layout,
         section: Section,
         page: usize,
     ) -> Option<&[u8]> {
-        let (bytes, _) = self.resident[section as usize - PAGED[0] as usize].get()?;
+        let bytes = self.resident(section)?;
         let Range { start, end } = layout.directory.page_extent(section, page)?;
         let base = layout.footer.extent(section).start;
         bytes.get((start - base) as usize + frame::HEADER_LEN..(end - base) as usize)
@@ -62,9 +67,7 @@ impl Table {
         if let Some(bytes) = self.resident_page(layout, section, page) {
             return Ok(read(bytes));
         }
-        // Entries are cached under the table's id, so pages go under its complement.
-        let (cache, key) =
-            (&self.storage().memory.cache, CacheKey { owner: !self.id, name: extent.start });
+        let (cache, key) = (&self.storage().memory.cache, self.cache_key_at(extent.start));
         if let Some(result) = cache.get(key, read) {
             return Ok(result);
         }
@@ -74,6 +77,11 @@ impl Table {
             cache.offer(key, bytes);
         }
         Ok(read(bytes))
+    }
+
+    /// For a page or a block. Entries are cached under the table's id, so these go under its complement.
+    pub(super) fn cache_key_at(&self, offset: u64) -> CacheKey {
+        CacheKey { owner: !self.id, name: offset }
     }
 
     /// Makes a section resident, if there is room for it.

@@ -67,6 +67,9 @@ impl Run {
     /// The table whose key range holds `key`.
     #[inline(always)]
     pub fn table_for(&self, key: &[u8]) -> Option<&Table> {
+        if let [only] = &self.tables[..] {
+            return only.span().contains(key).then_some(only);
+        }
         let at = KeyIndex::new(&self.starts).count_through(key).checked_sub(1)?;
         Some(&*self.tables[at]).filter(|table| table.span().ends_after(key))
     }

@@ -75,6 +75,8 @@ const fn row(id: &'static str, label: &'static str, unit: Unit, goals: &'static 
 pub const ALL: &[Row] = &[
     row("wasted", "reads wasted per 1,000 absent keys, during a load", Count, &[Over(Rocksdb, 4.0), Over(Fjall, 3.0), Within(Ribbon, 1.5)]),
     row("filter-bits", "filter bits a key, after that load", Count, &[]),
+    row("loaded-get-absent", "get, absent key, straight after the load", Time, &[]),
+    row("loaded-get", "get, present key, straight after the load", Time, &[]),
     row("get-absent", "get, absent key", Time, &[Best(3.0)]),
     row("get", "get, present key", Time, &[Best(3.0)]),
     row("get-2", "get, present key, 2 threads", Time, &[Best(3.0)]),

@@ -200,6 +200,17 @@ impl<'a, E: Engine> Store<'a, E> {
         (0..rounds).try_for_each(|_| round().map(drop))
     }
 
+    /// Reads for some time boxes, so that a cache of single entries fills too, and then waits for
+    /// any compaction that the reads have set off.
+    pub fn reach_steady_state(&self) -> Result<()> {
+        let mut absent = self.round_of_gets("steady absent", |rng| self.any_absent(rng));
+        timing::bounded(u64::MAX, 3 * self.job.time_box(), |_| absent().map(drop))?;
+        self.engine.settle()?;
+        let mut present = self.round_of_gets("steady present", |rng| self.any_present(rng));
+        timing::bounded(u64::MAX, 7 * self.job.time_box(), |_| present().map(drop))?;
+        self.engine.settle()
+    }
+
     /// Times gets of stored keys on several threads. Here the making of keys is timed too.
     pub fn concurrent_gets(&self, threads: usize) -> Result<f64> {
         const ROUND: u64 = 100;
@@ -210,11 +221,11 @@ impl<'a, E: Engine> Store<'a, E> {
     }
 
     /// Measures the rows of uniform gets, on a store that is as it was loaded.
-    pub fn uniform_gets(&self) -> Result<()> {
-        self.job.row("get-absent", || self.gets("absent", |rng| self.any_absent(rng)))?;
-        self.job.row("get", || {
+    pub fn uniform_gets(&self, [absent, present]: [&str; 2]) -> Result<()> {
+        self.job.row(absent, || self.gets(absent, |rng| self.any_absent(rng)))?;
+        self.job.row(present, || {
             self.warm_up()?;
-            self.gets("present", |rng| self.any_present(rng))
+            self.gets(present, |rng| self.any_present(rng))
         })
     }
 

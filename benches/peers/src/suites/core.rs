@@ -10,8 +10,18 @@ use crate::random::Rng;
 use crate::store::{BATCH, Latencies, Lookup, Store};
 use crate::{heap, os, timing};
 
-const READ_ROWS: &[&str] =
-    &["get-absent", "get", "get-2", "get-many", "scan", "scan-back", "scan-owned", "seek-50"];
+const READ_ROWS: &[&str] = &[
+    "loaded-get-absent",
+    "loaded-get",
+    "get-absent",
+    "get",
+    "get-2",
+    "get-many",
+    "scan",
+    "scan-back",
+    "scan-owned",
+    "seek-50",
+];
 const COLD_ROWS: &[&str] = &["cold", "cold-reads", "cold-bytes"];
 
 /// How the large store gets its records. Loads take most of the suite's time, so each serves as
@@ -159,7 +169,11 @@ fn reads<E: Engine>(store: &Store<E>) -> Result<()> {
         // Fault its pages into the map, which the warm-up alone is too short for.
         store.engine.scan(Span::All, |_, _| true)?;
     }
-    store.uniform_gets()?;
+    store.uniform_gets(["loaded-get-absent", "loaded-get"])?;
+    if !job.engine.is_b_tree() && job.wants_any(&[&READ_ROWS[2..], ycsb::ROWS].concat()) {
+        store.reach_steady_state()?;
+    }
+    store.uniform_gets(["get-absent", "get"])?;
     job.row("get-2", || store.concurrent_gets(2))?;
     job.row("get-many", || {
         let mut rng = Rng::new("get-many");

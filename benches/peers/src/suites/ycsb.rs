@@ -90,9 +90,10 @@ pub fn run<E: Engine>(store: &Store<E>, versions: &mut [u8]) -> Result<()> {
     }
     let zipf = Zipf::new(store.data.len);
     let popular = |rng: &mut Rng| (present(zipf.scattered(rng)), Some(0));
-    // Every cache gets the same time to fill: nearly three time boxes, with the row's own warm-up.
-    store.gets("zipf warm-up", popular)?;
-    store.gets("more zipf warm-up", popular)?;
+    // Every cache gets the same time to fill: five time boxes.
+    for round in 0..4 {
+        store.gets(&format!("zipf warm-up {round}"), popular)?;
+    }
     job.row("get-zipf", || store.gets("zipf", popular))?;
 
     let mut client = Client { rng: Rng::new("ycsb"), zipf, versions, records: store.data.len };
