@@ -61,7 +61,8 @@ impl Locked {
 #[derive(Default)]
 struct Shard {
     buckets: Vec<Bucket>,
-    segments: VecDeque<Vec<u8>>,
+    /// With how many items each holds.
+    segments: VecDeque<(Vec<u8>, usize)>,
     /// How many segments were evicted. Segments are numbered from 1.
     evicted: u32,
     segment_bytes: usize,
@@ -163,7 +164,7 @@ impl Shard {
         let slots = self.bucket(hash)?.0.iter().map(|slot| slot.load(Relaxed));
         slots.filter(|slot| (slot >> 48) as u16 == hash as u16).find_map(|slot| {
             let position = self.position(slot);
-            let (segment, offset) = (self.segments.get(position)?, usize::from(slot as u16));
+            let (segment, offset) = (&self.segments.get(position)?.0, usize::from(slot as u16));
             prefetch_bytes(segment.as_ptr().wrapping_add(offset), 256);
             let (found, item) = item_at(segment, offset)?;
             (found == key).then_some((position, item))
@@ -196,18 +197,19 @@ impl Shard {
 
     fn append(&mut self, key: CacheKey, item: &[u8], capacity: usize) {
         let len = HEADER_LEN + item.len();
-        if self.segments.back().is_none_or(|last| last.len() + len > SEGMENT_LEN) {
+        if self.segments.back().is_none_or(|(last, _)| last.len() + len > SEGMENT_LEN) {
             let size = len.max(SEGMENT_LEN);
             self.shrink_to(capacity.saturating_sub(size));
-            self.segments.push_back(Vec::with_capacity(size));
+            self.segments.push_back((Vec::with_capacity(size), 0));
             self.segment_bytes += size;
         }
         if self.items >= self.buckets.len() * (WAYS * 5 / 8) {
             self.rebuild_buckets();
         }
         let last = self.segments.len() - 1;
-        self.point_at(key, last, self.segments[last].len());
-        let segment = &mut self.segments[last];
+        self.point_at(key, last, self.segments[last].0.len());
+        let (segment, count) = &mut self.segments[last];
+        *count += 1;
         segment.extend(key.owner.to_le_bytes());
         segment.extend(key.name.to_le_bytes());
         segment.extend((item.len() as u32).to_le_bytes());
@@ -224,18 +226,18 @@ impl Shard {
 
     fn rebuild_buckets(&mut self) {
         self.buckets = (0..self.items * 3 / WAYS + 4).map(|_| Bucket::default()).collect();
-        for (position, segment) in self.segments.iter().enumerate() {
+        for (position, (segment, _)) in self.segments.iter().enumerate() {
             items(segment).for_each(|(key, offset)| self.point_at(key, position, offset));
         }
     }
 
     fn shrink_to(&mut self, capacity: usize) {
         while self.bytes() > capacity
-            && let Some(oldest) = self.segments.pop_front()
+            && let Some((oldest, count)) = self.segments.pop_front()
         {
             self.evicted = self.evicted.wrapping_add(1);
             self.segment_bytes -= oldest.capacity();
-            self.items -= items(&oldest).count();
+            self.items -= count;
         }
         if size_of_val(&*self.buckets) > capacity / 2 {
             self.rebuild_buckets();

@@ -130,7 +130,13 @@ impl Span {
     /// The first `len` bytes of every key in the span, if they are the same for all.
     pub fn common_prefix(&self, len: usize) -> Option<&[u8]> {
         let prefix = self.start.get(..len)?;
-        let within = self.stored_end().starts_with(prefix) || Self::prefix(prefix).outlasts(self);
+        let within = match prefix.iter().rposition(|&byte| byte != 0xff) {
+            // It ends no later than `Self::prefix(prefix)` does.
+            Some(last) => self.end.as_ref().is_some_and(|end| {
+                end.iter().copied().le(prefix[..last].iter().copied().chain([prefix[last] + 1]))
+            }),
+            None => true,
+        };
         within.then_some(prefix)
     }
 }

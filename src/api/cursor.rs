@@ -9,7 +9,7 @@ use super::store::Store;
 use crate::cursor::Direction::{self, Backward, Forward};
 use crate::engine::Space;
 use crate::entry::MAX_KEY_LEN;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::keys::{Span, successor};
 use crate::tree::{Origin, Scan};
 
@@ -36,7 +36,7 @@ pub(super) type Scanned = Arc<Mutex<Vec<(Arc<Space>, Span)>>>;
 /// # Ok::<(), sievedb::Error>(())
 /// ```
 pub struct Cursor {
-    origin: Result<Origin>,
+    origin: Result<Arc<Origin>>,
     /// Made by the first move.
     scan: Option<Scan>,
     watch: Option<Watch>,
@@ -55,7 +55,7 @@ type Moved<'a> = Result<Option<(&'a [u8], &'a [u8])>>;
 
 impl Cursor {
     pub(super) fn new(store: &Arc<Store>, origin: Result<Origin>) -> Self {
-        Self { origin, scan: None, watch: None, store: store.clone() }
+        Self { origin: origin.map(Arc::new), scan: None, watch: None, store: store.clone() }
     }
 
     pub(super) fn watched(self, scanned: &Scanned, space: &Arc<Space>) -> Self {
@@ -67,15 +67,15 @@ impl Cursor {
 
     /// A new cursor over the same entries.
     pub(super) fn fork(&self) -> Self {
-        Self { watch: self.watch.clone(), ..Self::new(&self.store, self.origin.clone()) }
+        let (origin, watch) = (self.origin.clone(), self.watch.clone());
+        Self { origin, scan: None, watch, store: self.store.clone() }
     }
 
     /// For a cursor that has not moved yet.
     pub(super) fn narrowed(mut self, narrow: impl FnOnce(&mut Origin)) -> Self {
-        self.origin = self.origin.map(|mut origin| {
-            narrow(&mut origin);
-            origin
-        });
+        if let Ok(origin) = &mut self.origin {
+            narrow(Arc::make_mut(origin));
+        }
         self
     }
 
@@ -119,8 +119,8 @@ impl Cursor {
     }
 
     fn place(&mut self, bound: Option<&[u8]>, direction: Direction) -> Moved<'_> {
-        let outcome = self.try_place(bound, direction);
-        self.arrive(outcome, direction)
+        self.try_place(bound, direction).map_err(|error| self.fail(error))?;
+        Ok(self.arrive(direction))
     }
 
     fn try_place(&mut self, bound: Option<&[u8]>, direction: Direction) -> Result<()> {
@@ -142,22 +142,27 @@ impl Cursor {
 
     #[inline]
     fn step(&mut self, direction: Direction) -> Moved<'_> {
-        let open = self.store.engine.catalog.health.check_open();
-        let outcome =
-            open.and_then(|()| self.scan.as_mut().map_or(Ok(()), |scan| scan.step(direction)));
-        self.arrive(outcome, direction)
+        if self.store.engine.catalog.health.is_closed() {
+            return Err(self.fail(Error::Closed));
+        }
+        if let Some(Err(error)) = self.scan.as_mut().map(|scan| scan.step(direction)) {
+            return Err(self.fail(error));
+        }
+        Ok(self.arrive(direction))
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) -> Error {
+        (self.origin, self.scan) = (Err(error.clone()), None);
+        error
     }
 
     #[inline(always)]
-    fn arrive(&mut self, outcome: Result<()>, direction: Direction) -> Moved<'_> {
-        if let Err(error) = outcome {
-            (self.origin, self.scan) = (Err(error.clone()), None);
-            return Err(error);
-        }
+    fn arrive(&self, direction: Direction) -> Option<(&[u8], &[u8])> {
         if self.watch.is_some() {
             self.note_progress(direction);
         }
-        Ok(self.current())
+        self.current()
     }
 
     #[inline(never)]

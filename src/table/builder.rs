@@ -175,7 +175,7 @@ impl TableBuilder {
         );
         out.whole(Section::Directory, &directory)?;
         out.whole(Section::Properties, &properties.encode())?;
-        out.finish(properties)
+        out.finish(properties, &directory)
     }
 
     fn complete_census(&mut self, range_tombstones: &[RangeTombstone]) {

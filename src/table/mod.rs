@@ -116,9 +116,13 @@ impl Table {
             Layout::read(file, footer)
         })?;
         self.count_metadata(3, self.meta.size - layout.footer.extent(Section::Directory).start);
+        Ok(self.keep_layout(layout))
+    }
+
+    fn keep_layout(&self, layout: Layout) -> &Layout {
         let bytes = size_of::<Self>() + layout.directory.bytes();
         let charge = self.storage().memory.charge(Use::Metadata, bytes);
-        Ok(&self.layout.get_or_init(|| (layout, charge)).0)
+        &self.layout.get_or_init(|| (layout, charge)).0
     }
 
     #[inline]

@@ -1,9 +1,12 @@
 //! A table's file while it is being written, a frame at a time.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use super::Table;
 use super::footer::{Footer, Section, fold_checksum};
+use super::layout::{Directory, Layout};
 use super::properties::{Properties, TableMeta};
 use crate::error::Result;
 use crate::frame::Framer;
@@ -11,9 +14,12 @@ use crate::fs::{Name, OpenFile};
 use crate::options::Compression;
 use crate::storage::{Storage, TableFile};
 
+const SYNC_STRIDE: u64 = 6 << 20;
+
 pub(super) struct Output {
-    // Declared first, so that it is closed before an unfinished table is discarded.
-    open: OpenFile,
+    // Declared first, so that the file is closed before an unfinished table is discarded.
+    open: Arc<OpenFile>,
+    early_sync: EarlySync,
     file: TableFile,
     framer: Framer,
     buffer: Vec<u8>,
@@ -25,7 +31,8 @@ impl Output {
     pub fn create(storage: &Arc<Storage>) -> Result<Self> {
         let number = storage.take_number();
         Ok(Self {
-            open: storage.dir.create(Name::Table(number))?,
+            open: Arc::new(storage.dir.create(Name::Table(number))?),
+            early_sync: EarlySync(None),
             file: TableFile::new(storage, number, false),
             framer: Framer::default(),
             buffer: Vec::new(),
@@ -53,8 +60,12 @@ impl Output {
     fn drain(&mut self) -> Result<()> {
         self.open.write_at(&self.buffer, self.written)?;
         self.file.storage.counters.local().table_bytes_written.add(self.buffer.len());
+        let before = self.written;
         self.written = self.offset();
         self.buffer.clear();
+        if before / SYNC_STRIDE != self.written / SYNC_STRIDE && self.file.storage.tuning.threads {
+            self.early_sync.start(&self.open)?;
+        }
         Ok(())
     }
 
@@ -82,12 +93,46 @@ impl Output {
         Ok(())
     }
 
-    pub fn finish(mut self, properties: Properties) -> Result<Table> {
+    pub fn finish(mut self, properties: Properties, directory: &[u8]) -> Result<Table> {
         self.buffer.extend(self.footer.encode());
         self.drain()?;
+        self.early_sync.wait()?;
         self.open.sync()?;
         self.file.storage.counters.local().blocks_written.add(properties.blocks as usize);
-        let meta = TableMeta::describe(&self.footer, properties.census);
-        Ok(Table::new(meta, self.file))
+        let table =
+            Table::new(TableMeta::describe(&self.footer, properties.census.clone()), self.file);
+        let directory =
+            Directory::decode(directory, &self.footer).expect("it was encoded just now");
+        table.keep_layout(Layout { footer: self.footer, properties, directory });
+        Ok(table)
+    }
+}
+
+/// A sync on another thread, so that the disk works while the rest of the table is being made.
+struct EarlySync(Option<JoinHandle<Result<()>>>);
+
+impl EarlySync {
+    fn start(&mut self, file: &Arc<OpenFile>) -> Result<()> {
+        if self.0.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait()?;
+            // Without a thread, the last sync just takes longer.
+            let file = file.clone();
+            self.0 =
+                thread::Builder::new().name("sievedb-write".into()).spawn(move || file.sync()).ok();
+        }
+        Ok(())
+    }
+
+    /// Its outcome counts: the system reports a lost write to one sync only.
+    fn wait(&mut self) -> Result<()> {
+        self.0
+            .take()
+            .map_or(Ok(()), |sync| sync.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+}
+
+impl Drop for EarlySync {
+    fn drop(&mut self) {
+        let _ = self.wait();
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct Origin {
 
 /// After an error it must not be used again.
 pub(crate) struct Scan {
-    origin: Origin,
+    origin: Arc<Origin>,
     merge: Merge,
     shadows: Shadows,
     direction: Direction,
@@ -40,7 +40,7 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    pub fn new(origin: Origin) -> Result<Self> {
+    pub fn new(origin: Arc<Origin>) -> Result<Self> {
         let view = View { tree: &origin.tree, ceiling: origin.ceiling, own: origin.own.as_ref() };
         let mut merge = Merge::new(view, &origin.span, Versions::Newest, Purpose::Query)?;
         if !origin.sieve.is_empty() {
@@ -63,15 +63,14 @@ impl Scan {
 
     /// Goes to the nearest live key on one side of the gap before `bound`.
     pub fn seek(&mut self, bound: Option<&[u8]>, direction: Direction) -> Result<()> {
-        let span = &self.origin.span;
-        let edge = match (direction, bound) {
-            (Forward, Some(bound)) if !span.starts_by(bound) => Some(Some(span.start.clone())),
+        let span = &self.origin.clone().span;
+        let bound = match (direction, bound) {
+            (Forward, Some(bound)) if !span.starts_by(bound) => Some(&span.start[..]),
             (Backward, _) if bound.is_none_or(|bound| !span.ends_after(bound)) => {
-                Some(span.end.clone())
+                span.end.as_deref()
             }
-            _ => None,
+            _ => bound,
         };
-        let bound = edge.as_ref().map_or(bound, Option::as_deref);
         self.direction = direction;
         let jump = self.jump(bound);
         self.merge.seek(jump.as_ref().map_or(bound, Option::as_deref), direction)?;
@@ -138,7 +137,7 @@ impl Scan {
         if let Some(from) = from.filter(|_| dead >= MIN_GAP && is_for_all) {
             let to = self.bound_before_current();
             let (start, end) = if self.direction == Forward { (from, to) } else { (to, from) };
-            let Origin { ceiling, now, .. } = self.origin;
+            let Origin { ceiling, now, .. } = *self.origin;
             if let Some(start) = start {
                 self.origin.tree.gaps.record(Gap { span: Span { start, end }, ceiling, now });
             }
@@ -168,7 +167,7 @@ impl Scan {
     }
 
     fn jump(&self, bound: Option<&[u8]>) -> Option<Option<Bytes>> {
-        let Origin { tree, ceiling, now, own: None, .. } = &self.origin else { return None };
+        let Origin { tree, ceiling, now, own: None, .. } = &*self.origin else { return None };
         tree.gaps.jump(
             (bound, self.direction),
             (*ceiling, *now),
