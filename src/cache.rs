@@ -77,13 +77,17 @@ struct Bucket([AtomicU64; WAYS]);
 
 impl Cache {
     pub fn new(capacity: usize) -> Self {
-        let shards = (capacity / (4 << 20)).clamp(1, 64).next_power_of_two();
+        let shards = (capacity / (4 << 20)).clamp(1, 32).next_power_of_two();
         let shards = (0..shards).map(|_| Locked::default()).collect();
         Self { shards, capacity: capacity.into() }
     }
 
     pub fn bytes(&self) -> usize {
         self.shards.iter().map(|it| it.shard.read().bytes()).sum()
+    }
+
+    pub fn least_useful_capacity(&self) -> usize {
+        self.shards.len() * 3 * SEGMENT_LEN
     }
 
     pub fn set_capacity(&self, capacity: usize) {

@@ -25,6 +25,8 @@ pub(crate) struct Memory {
     metadata_limit: usize,
     fixed_memtable_limit: Option<usize>,
     used: [AtomicUsize; 2],
+    /// The most that the cache could have a use for.
+    cacheable: AtomicUsize,
 }
 
 impl Memory {
@@ -35,6 +37,7 @@ impl Memory {
             metadata_limit: tuning.metadata_bytes.unwrap_or(after_buffers(budget) / 11 * 6),
             fixed_memtable_limit: tuning.memtable_bytes,
             used: Default::default(),
+            cacheable: 0.into(),
         })
     }
 
@@ -77,10 +80,19 @@ impl Memory {
         fits.then(|| self.charge(Use::Metadata, bytes))
     }
 
+    /// Keeps a small store's cache small, where it would fill up with the leavings of dead tables.
+    pub fn set_table_bytes(&self, bytes: u64) {
+        const MOST_COMPRESSED: u64 = 8;
+        let cacheable = (MOST_COMPRESSED * bytes.min(1 << 40)).next_power_of_two();
+        self.cacheable.store(cacheable.try_into().unwrap_or(usize::MAX), Relaxed);
+        self.refit_cache();
+    }
+
     fn refit_cache(&self) {
         // In steps, so that small charges do not visit every shard.
         let step = self.budget / 256;
-        self.cache.set_capacity(self.unused() / step * step);
+        let useful = self.cacheable.load(Relaxed).max(self.cache.least_useful_capacity());
+        self.cache.set_capacity(useful.min(self.unused() / step * step));
     }
 }
 

@@ -228,6 +228,9 @@ impl Catalog {
         }
         let backlog = state.keyspaces.values().map(|listed| level0_runs(&listed.runs)).max();
         self.backlog.store(backlog.unwrap_or(0), Relaxed);
+        self.storage
+            .memory
+            .set_table_bytes(state.tables().fold(0, |sum, it| it.meta.size.saturating_add(sum)));
         self.state.store(state.clone());
         for gone in old.keyspaces.values().filter(|it| !state.keyspaces.contains_key(&it.space.id))
         {

@@ -156,7 +156,10 @@ impl TableFile {
             in_range: table.span().contains(probe.key),
             table_filter: word::passes(word, probe.hash, probes),
             block,
-            block_filter: matches!(table.locate(table.approach(&probe)?, &probe)?, Located::InBlock(_)),
+            block_filter: matches!(
+                table.locate(table.approach(&probe)?, &probe)?,
+                Located::InBlock(_)
+            ),
             prefix_filter: ask_prefix_filter(table, probe.key)?,
             is_stored: fetched.is_some_and(|fetched| fetched.has_key),
         })

@@ -257,3 +257,35 @@ fn an_ingest_is_all_or_nothing() {
     assert_eq!(snapshot.iter(&db).count(), 10);
     assert_holds(&Config::TINY.open(&disk.after_power_cut(0)).unwrap(), 0..500);
 }
+
+#[test]
+fn reads_alone_bring_a_store_down_to_one_run() {
+    let (_, db) = new_store(Config::ROOMY);
+    for first in 0..3 {
+        fill(&db, (first..3000).step_by(3));
+        db.flush().unwrap();
+    }
+    let runs_after = |seeks: usize| {
+        (0..seeks).for_each(|n| assert!(db.range(key(n % 3000)..).next().is_some()));
+        db.wait_idle().unwrap();
+        db.stats().keyspaces[0].runs.len()
+    };
+    assert_eq!((runs_after(100), runs_after(5000)), (3, 1));
+    assert_holds(&db, 0..3000);
+}
+
+#[test]
+fn the_head_of_a_queue_is_found_without_reading_its_tombstones_again() {
+    let (_, db) = new_store(Config::ROOMY);
+    fill(&db, 0..20_000);
+    db.compact().unwrap();
+    (0..10_000).for_each(|n| db.remove(key(n)).unwrap());
+    let pop = |n| {
+        let (first, _) = db.iter().next().unwrap().unwrap();
+        assert_eq!(first, key(n));
+        db.remove(first).unwrap();
+        db.stats().blocks_read + db.stats().cache_hits
+    };
+    let (after_one, after_all) = (pop(10_000), (10_001..10_101).map(pop).max().unwrap());
+    assert!(after_one > 100 && after_all - after_one <= 250, "{after_one}, then {after_all}");
+}
