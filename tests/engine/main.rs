@@ -10,10 +10,12 @@ mod damage;
 mod errors;
 mod faults;
 mod growth;
+mod interleavings;
 mod log;
 mod model;
 #[cfg(unix)]
 mod processes;
 mod soak;
+mod stalls;
 mod threads;
 mod transactions;

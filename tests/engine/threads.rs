@@ -1,18 +1,13 @@
 //! Writers, readers and background work, all at once.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
-use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use parking_lot::Mutex;
-use sievedb::testing::{CallKind, Fs, SimFs, Tuning, Verdict};
+use sievedb::testing::{SimFs, Verdict};
 use sievedb::{Bytes, Db, Error, Keyspace};
 
 use crate::harness::config::{Config, STORE};
-use crate::harness::model::contents;
 use crate::support::*;
 
 const WRITERS: usize = 3;
@@ -217,213 +212,38 @@ fn long_iterators_outlive_compactions_with_two_open_files() {
 }
 
 #[test]
-fn reads_do_not_wait_for_a_disk_that_is_stuck_on_a_write() {
-    for kind in [CallKind::Write, CallKind::Sync, CallKind::SyncDir] {
-        without_hanging(move || {
-            let (disk, db) = new_store(Config::THREADED);
-            fill(&db, 0..100);
-            let gate = Gate::before(&disk, move |call| call.kind == kind);
-            thread::scope(|scope| {
-                scope.spawn(|| fill(&db, 0..100));
-                gate.wait_for_arrival();
-                assert_holds(&db, 0..100);
-                assert!(db.snapshot().contains_key(&db, key(7)).unwrap());
-                assert!(db.begin().get(&db, key(7)).unwrap().is_some());
-                gate.open(Verdict::Proceed);
-            });
-        });
-    }
-}
-
-type StalledWriter = thread::JoinHandle<(usize, Option<Error>)>;
-
-/// A store whose flushes are held up, and a thread that has written until it could not go on.
-/// The thread ends at its first error or after 2,000 writes, and returns how many succeeded.
-fn stall() -> (SimFs, Db, Arc<Gate>, StalledWriter) {
-    let (disk, db) = new_store(Config::THREADED);
-    let gate = Gate::before_table_writes(&disk);
-    let handle = db.clone();
-    let writer = thread::spawn(move || {
-        let failure = (0..2000).find_map(|n| Some((n, handle.insert(key(n), value(n, 40)).err()?)));
-        failure.map_or((2000, None), |(n, error)| (n, Some(error)))
-    });
-    gate.wait_for_arrival();
-    let mut logged = 0;
-    wait_until(|| {
-        thread::sleep(Duration::from_millis(10));
-        std::mem::replace(&mut logged, db.stats().log_bytes_written) == logged
-    });
-    assert!(!writer.is_finished(), "memtables piled up without limit");
-    (disk, db, gate, writer)
-}
-
-#[test]
-fn a_flush_that_fails_during_a_stall_wakes_the_writer_with_the_error() {
+fn a_failure_amid_writers_and_background_work_stops_them_all_and_loses_nothing() {
     without_hanging(|| {
-        let (disk, db, gate, writer) = stall();
-        gate.open(Verdict::Fail);
-        let (written, error) = writer.join().unwrap();
-        assert!(error.is_some_and(|error| error.to_string().contains(".sst")));
-        assert!(matches!(db.wait_idle(), Err(Error::Halted(_))));
-        assert_holds(&db, 0..written);
-        db.close().unwrap_err();
-        disk.heal();
-        assert_holds(&Config::TINY.open(&disk).unwrap(), 0..written);
-    });
-}
-
-#[test]
-fn closing_during_a_stall_ends_the_writer() {
-    without_hanging(|| {
-        let (disk, db, gate, writer) = stall();
-        let closer = thread::spawn(move || db.close());
-        thread::yield_now();
-        gate.open(Verdict::Proceed);
-        closer.join().unwrap().unwrap();
-        let (written, error) = writer.join().unwrap();
-        assert!(matches!(error, None | Some(Error::Closed)), "{error:?}");
-        assert_holds(&Config::TINY.open(&disk).unwrap(), 0..written);
-    });
-}
-
-#[test]
-fn handles_can_be_dropped_during_a_stall() {
-    without_hanging(|| {
-        let (disk, db, gate, writer) = stall();
-        let (snapshot, iter, tx) = (db.snapshot(), db.iter(), db.begin());
-        drop((db, iter, snapshot, tx));
-        gate.open(Verdict::Proceed);
-        assert_eq!(writer.join().unwrap().0, 2000);
-        assert_holds(&Config::TINY.open(&disk).unwrap(), 0..2000);
-    });
-}
-
-#[test]
-fn a_store_killed_under_a_compaction_backlog_goes_on() {
-    without_hanging(|| {
-        // With no threads and no steps, only a writer that would stall does any work.
-        let (disk, db) = new_store(Config::TINY);
-        let scattered = |numbers: std::ops::Range<usize>| numbers.map(|n| n * 7 % 1500);
-        fill(&db, scattered(0..1000));
-        assert!(db.stats().keyspaces[0].runs.len() > 4, "there is no backlog");
-        let db = Config::THREADED.open(&disk.after_kill()).unwrap();
-        fill(&db, scattered(1000..1500));
-        db.wait_idle().unwrap();
-        assert_holds(&db, 0..1500);
-    });
-}
-
-#[test]
-fn whichever_handle_goes_last_stops_the_threads_and_frees_the_lock() {
-    without_hanging(|| {
-        for order in 0..120 {
-            let disk = Arc::new(SimFs::new(0));
-            let tuning = Tuning { fs: disk.clone(), ..Config::THREADED.tuning() };
-            let db = Db::builder(STORE).tuning(tuning).open().unwrap();
+        for seed in 0..150 {
+            let config = if seed % 2 == 0 { Config::THREADED } else { Config::THREADED.buffered() };
+            let (disk, db) = new_store(config);
             let other = db.keyspace("other").unwrap();
-            fill(&other, 0..60);
-            let readers: [Box<dyn Send>; 3] =
-                [Box::new(db.snapshot()), Box::new(other.iter()), Box::new(db.begin())];
-            let mut handles = Vec::from(readers);
-            handles.extend([Box::new(other) as Box<dyn Send>, Box::new(db)]);
-            let mut choices = order;
-            while !handles.is_empty() {
-                let count = handles.len();
-                drop(handles.remove(choices % count));
-                choices /= count;
-            }
-            assert_eq!((Arc::strong_count(&disk), disk.open_files()), (1, 0), "order {order}");
-            assert_holds(&Config::TINY.open(&disk).unwrap().keyspace("other").unwrap(), 0..60);
-        }
-    });
-}
-
-/// The writer goes on before each of the reader's calls in turn, with changes that bypass the log.
-#[test]
-fn a_read_only_open_sees_one_moment_whatever_the_writer_does_meanwhile() {
-    const STEPS: [Action; 8] = [
-        |db| db.insert("a", ""),
-        |db| db.ingest([("b", "")]),
-        |db| db.insert("c", ""),
-        |db| db.keyspace("new").map(drop),
-        |db| db.keyspace("new")?.insert("d", ""),
-        |db| db.drop_keyspace("new"),
-        |db| db.insert("e", ""),
-        |db| db.compact(),
-    ];
-    for (start, end) in
-        (0..STEPS.len()).flat_map(|start| (start + 1..=STEPS.len()).map(move |end| (start, end)))
-    {
-        for call in 0.. {
-            let (disk, db) = new_store(Config::ROOMY.buffered());
-            fill(&db, 0..3);
-            STEPS[..start].iter().for_each(|step| step(&db).unwrap());
-            let moments = Arc::new(Mutex::new(vec![contents(&db).unwrap()]));
-            let (calls, noted) = (AtomicUsize::new(0), moments.clone());
+            let (calls, failing) = (AtomicUsize::new(0), Rng::with_seed(seed).usize(..600));
             disk.intercept(move |_, _| {
-                let go_on = || {
-                    for step in &STEPS[start..end] {
-                        step(&db).unwrap();
-                        noted.lock().push(contents(&db).unwrap());
-                    }
-                };
-                if calls.fetch_add(1, SeqCst) == call {
-                    thread::scope(|scope| _ = scope.spawn(go_on));
-                }
-                Verdict::Proceed
+                if calls.fetch_add(1, SeqCst) == failing { Verdict::Fail } else { Verdict::Proceed }
             });
-            let reader = Config::ROOMY.builder_on(&disk, STORE).read_only(true).open().unwrap();
-            let seen = contents(&reader).unwrap();
-            disk.heal();
-            let moments = moments.lock();
-            assert!(moments.contains(&seen), "steps {start}..{end} at call {call}: {seen:?}");
-            if moments.len() == 1 {
-                break;
+            let acknowledged = thread::scope(|scope| {
+                let (db, other) = (&db, &other);
+                let write = move |writer| {
+                    (1..).take_while(|&round| write_round(db, other, writer, round).is_ok()).count()
+                };
+                let writers: [_; WRITERS] =
+                    std::array::from_fn(|writer| scope.spawn(move || write(writer)));
+                writers.map(|writer| writer.join().unwrap())
+            });
+            assert!(matches!(db.sync(), Err(Error::Halted(_))));
+            let crashed =
+                if seed % 2 == 0 { disk.after_power_cut(seed) } else { disk.after_kill() };
+            let recovered = Config::TINY.open(&crashed).unwrap();
+            for (writer, acknowledged) in acknowledged.into_iter().enumerate() {
+                for db in [&db, &recovered] {
+                    let round = round_in_snapshot(db, writer);
+                    assert!(
+                        [acknowledged, acknowledged + 1].contains(&round),
+                        "{round} after {acknowledged}"
+                    );
+                }
             }
         }
-    }
-}
-
-#[test]
-fn a_listing_that_misses_the_manifest_as_it_is_replaced_is_no_sign_of_damage() {
-    let (disk, db) = new_store(Config::TINY);
-    fill(&db, 0..50);
-    let [manifest, aside] = ["MANIFEST", "MANIFEST.tmp"].map(|name| Path::new(STORE).join(name));
-    disk.intercept(move |disk, call| {
-        match call.kind {
-            CallKind::Rename => {}
-            CallKind::List => _ = disk.rename(&manifest, &aside),
-            _ => _ = disk.rename(&aside, &manifest),
-        }
-        Verdict::Proceed
     });
-    assert_holds(&Config::TINY.builder_on(&disk, STORE).read_only(true).open().unwrap(), 0..50);
-    assert!(matches!(Config::TINY.open(&disk), Err(Error::Locked { .. })));
-}
-
-/// A lease is renewed in time, and its first term ends, just as a reader looks at the clock.
-#[test]
-fn a_key_that_is_renewed_during_a_read_is_never_absent() {
-    let reads: [fn(&Db) -> bool; 4] = [
-        |db| db.get("lease").unwrap().is_some(),
-        |db| db.get_many(&["lease"]).unwrap()[0].is_some(),
-        |db| db.iter().count() == 1,
-        |db| db.snapshot().contains_key(db, "lease").unwrap(),
-    ];
-    for finds_it in reads {
-        let (renewer, seconds) = (Arc::new(Mutex::new(None::<Db>)), AtomicU64::new(0));
-        let armed = renewer.clone();
-        let clock = move || {
-            let renewer = armed.lock().take();
-            if let Some(db) = renewer {
-                db.insert_with_ttl("lease", "", Duration::from_secs(9)).unwrap();
-                seconds.store(5, SeqCst);
-            }
-            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.load(SeqCst))
-        };
-        let db = Config::ROOMY.builder_on(&SimFs::new(0), STORE).clock(clock).open().unwrap();
-        db.insert_with_ttl("lease", "", Duration::from_secs(2)).unwrap();
-        *renewer.lock() = Some(db.clone());
-        assert!(finds_it(&db));
-    }
 }

@@ -24,8 +24,8 @@ pub(super) struct Contents {
     pub(super) cached: Arc<Vec<u8>>,
     /// What is sure to outlast a power cut.
     durable: Arc<Vec<u8>>,
-    /// The pages that the next sync will write.
-    dirty: BTreeSet<usize>,
+    /// The pages that the next sync will write. The ranges may overlap.
+    dirty: Vec<Range<usize>>,
     pub(super) exclusive_lock: bool,
     pub(super) shared_locks: usize,
 }
@@ -39,14 +39,24 @@ impl Contents {
         let cached = Arc::make_mut(&mut self.cached);
         cached.resize(cached.len().max(end), 0);
         cached[offset..end].copy_from_slice(bytes);
-        self.dirty.extend(offset / PAGE..end.div_ceil(PAGE));
+        self.dirty.push(offset / PAGE..end.div_ceil(PAGE));
     }
 
-    /// Writes the dirty pages that `reaches_disk` picks. Like Linux, it marks the others clean too.
-    pub(super) fn sync(&mut self, mut reaches_disk: impl FnMut() -> bool) {
+    fn dirty_pages(&self) -> BTreeSet<usize> {
+        self.dirty.iter().cloned().flatten().collect()
+    }
+
+    /// Writes only some of the dirty pages. Like Linux, it marks the others clean too.
+    pub(super) fn fail_to_sync(&mut self, rng: &mut Rng) {
+        let written = self.dirty_pages().into_iter().filter(|_| rng.bool());
+        self.dirty = written.map(|page| page..page + 1).collect();
+        self.sync();
+    }
+
+    pub(super) fn sync(&mut self) {
         let durable = Arc::make_mut(&mut self.durable);
-        for page in std::mem::take(&mut self.dirty).into_iter().filter(|_| reaches_disk()) {
-            let span = span(page, self.cached.len());
+        for pages in self.dirty.drain(..) {
+            let span = span(pages, self.cached.len());
             durable.resize(durable.len().max(span.end), 0);
             durable[span.clone()].copy_from_slice(&self.cached[span]);
         }
@@ -69,8 +79,8 @@ impl Contents {
                 rng.fill(&mut bytes[old_len..]);
             }
             let odds = survival_odds(rng);
-            for &page in &self.dirty {
-                let mut span = span(page, new_len);
+            for page in self.dirty_pages() {
+                let mut span = span(page..page + 1, new_len);
                 if rng.f32() >= odds {
                     span.end = if rng.bool() { span.start } else { rng.usize(span.clone()) };
                 }
@@ -82,8 +92,8 @@ impl Contents {
     }
 }
 
-fn span(page: usize, file_len: usize) -> Range<usize> {
-    page * PAGE..file_len.min((page + 1) * PAGE)
+fn span(pages: Range<usize>, file_len: usize) -> Range<usize> {
+    pages.start * PAGE..file_len.min(pages.end * PAGE)
 }
 
 /// A fair coin alone would hardly ever keep all of many changes, or all but one, or none.

@@ -357,10 +357,10 @@ impl File for Handle {
         let verdict = self.fs.verdict(CallKind::Sync, &self.path);
         let mut state = self.fs.0.state.lock();
         match verdict {
-            Verdict::Proceed => self.inode.lock().sync(|| true),
+            Verdict::Proceed => self.inode.lock().sync(),
             Verdict::SkipSync => {}
             Verdict::Fail => {
-                self.inode.lock().sync(|| state.rng.bool());
+                self.inode.lock().fail_to_sync(&mut state.rng);
                 return Err(injected());
             }
         }

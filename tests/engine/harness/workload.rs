@@ -25,7 +25,7 @@ impl Workload {
         let config = Config {
             durability: pick(&mut rng, &[Durability::Synced, Durability::Buffered]),
             threads: seed % 8 == 7,
-            memtable_bytes: pick(&mut rng, &[2 << 10, 8 << 10, 32 << 10, 1 << 20]),
+            memtable_bytes: pick(&mut rng, &[2 << 10, 8 << 10, 16 << 10, 32 << 10, 1 << 20]),
             ..Config::TINY
         };
         Generator::new(rng, config, false).workload(2000)
@@ -110,7 +110,7 @@ impl Generator {
         let stem = vec![b'p'; pick(&mut rng, &[3, 7, 8, 15, 16, 40, 300])];
         let families = rng.u8(1..16);
         let mut keys: Vec<_> = (0..key_count).map(|_| new_key(&mut rng, &stem, families)).collect();
-        if !for_crashes && rng.u8(..16) == 0 {
+        if !for_crashes && rng.u8(..40) == 0 {
             keys.extend([b'p', 0xFF].map(|byte| Bytes::from(vec![byte; MAX_KEY_LEN])));
         }
         Self {
@@ -118,7 +118,10 @@ impl Generator {
             for_crashes,
             keys,
             values_made: 0,
-            largest_value: pick(&mut rng, if for_crashes { &[20, 300] } else { &[8, 100, 5000] }),
+            largest_value: pick(
+                &mut rng,
+                if for_crashes { &[20, 300] } else { &[8, 8, 100, 100, 600, 5000] },
+            ),
             removes: pick(&mut rng, &[5, 25, 60]),
             expiring: pick(&mut rng, &[0, 10, 50]),
             queue: 0..0,
