@@ -22,7 +22,8 @@ pub fn number(number: f64) -> String {
     if number >= 99.95 || number.abs() < 1e-9 {
         return count(number.round() as u64);
     }
-    let decimals = (2.0 - number.abs().log10().floor()).max(0.0) as usize;
+    // 9.996 rounds up to 10.0, which has one decimal fewer.
+    let decimals = (2.0 - (number.abs() / 0.9995).log10().floor()).max(0.0) as usize;
     format!("{number:.decimals$}")
 }
 
@@ -48,4 +49,13 @@ pub fn ratio(part: u64, whole: u64) -> f64 {
 pub fn time(time: SystemTime) -> String {
     let year_9999 = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
     humantime::format_rfc3339_seconds(time.clamp(SystemTime::UNIX_EPOCH, year_9999)).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn numbers_keep_three_digits() {
+        let shown = [0.0, 0.002314, 9.994, 9.996, 99.96, 2048.4].map(super::number);
+        assert_eq!(shown, ["0", "0.00231", "9.99", "10.0", "100", "2,048"]);
+    }
 }

@@ -49,7 +49,14 @@ impl Args {
                 true => "keys may be missing, have an older value, or be back after deletion",
                 false => "keys may be missing",
             };
-            let span = describe::span(span, |key| self.spelling.show(key));
+            let show = |key: &[u8]| self.spelling.show(key);
+            // A gap starts just after a key that was saved.
+            let span = match (span.start.strip_suffix(&[0]), span.last()) {
+                (Some(saved), Some(last)) => {
+                    format!("after \"{}\" through \"{}\"", show(saved), show(last))
+                }
+                _ => describe::span(span, show),
+            };
             writeln!(out, "{WARN}LOST{WARN:#} in {keyspace}, {span}: {effect}")?;
         }
         Ok(())

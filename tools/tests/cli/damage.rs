@@ -73,6 +73,8 @@ fn a_damaged_block_is_marked_and_its_range_is_listed() {
         assert_eq!(sandbox.json(&format!("verify {new}"), 0)["entries"], 2000 - lost);
         flip(&sandbox, &table, sandbox.files("db")[&table].len() as u64 - 1);
     }
+    let range = format!("after {} through {}", blocks[2]["last_key"], blocks[4]["first_key"]);
+    assert_has(&sandbox.exits("repair db newest", 1).out, &[&range]);
     assert_has(&sandbox.error("repair db new"), &["is not empty"]);
     assert_has(&sandbox.error("repair db db/new"), &["inside the old one"]);
 }
