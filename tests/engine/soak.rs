@@ -49,7 +49,7 @@ fn soak() {
     for (phase, count) in crashes::count_by_phase(&states.lock()) {
         println!("{count:>18} in {phase}");
     }
-    reach(10_000, "injected errors", |seed| faults::run_seed(seed).len());
+    reach(30_000, "injected errors", |seed| faults::run_seed(seed).len());
     reach(10_000_000, "model operations", model::run_seed);
     reach(30_000, "files damaged under valid checksums", damage::fuzz);
     #[cfg(unix)]
