@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sievedb::testing::{CallKind, Fs, SimFs, Verdict};
 use sievedb::{Db, Error};
 
-use crate::harness::config::{Config, STORE};
+use crate::harness::config::{Clock, Config, STORE};
 use crate::harness::model::contents;
 use crate::support::*;
 
@@ -102,4 +102,20 @@ fn a_key_that_is_renewed_during_a_read_is_never_absent() {
         *renewer.lock() = Some(db.clone());
         assert!(finds_it(&db));
     }
+}
+
+/// Scans remember long dead stretches, to jump them next time.
+#[test]
+fn a_stretch_that_one_scan_found_dead_hides_nothing_from_another() {
+    let clock = Clock::default();
+    let db = clock.install(Config::ROOMY.builder_on(&SimFs::new(0), STORE)).open().unwrap();
+    (0..200).for_each(|n| db.insert_with_ttl(key(n), "", Duration::from_secs(1)).unwrap());
+    db.flush().unwrap();
+    let before_expiry = db.snapshot();
+    clock.advance(1);
+    assert_holds(&db, []);
+    assert_eq!(before_expiry.iter(&db).count(), 200);
+    assert_holds(&db, []);
+    db.ingest([(key(100), value(100, 40))]).unwrap();
+    assert_holds(&db, [100]);
 }
