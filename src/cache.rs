@@ -6,8 +6,8 @@
 //! item, a hit costs two cache misses, and the cache can shrink at once when
 //! memtables need the room.
 //!
-//! A full cache admits an item only when it is offered a second time, so that
-//! reads which never repeat do not push out those that do.
+//! Small items are admitted while there is room. Otherwise an item must be offered a
+//! second time, so that reads which never repeat do not push out those that do.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -21,6 +21,8 @@ use crate::prefetch::{prefetch, prefetch_bytes};
 const SEGMENT_LEN: usize = 32 << 10;
 /// An item's owner (8 bytes), name (8) and length (4).
 const HEADER_LEN: usize = 20;
+/// Copying a larger item into new memory costs too much to do on the off chance.
+const SMALL_ITEM: usize = 512;
 const WAYS: usize = 8;
 
 /// What an item is found by. Items never change, so nothing is ever invalidated.
@@ -125,7 +127,7 @@ impl Cache {
         let (lock, capacity) = (self.shard(key), self.shard_capacity());
         if item.len() <= capacity / 8
             && let Some(mut shard) = lock.shard.try_write()
-            && (!shard.is_full(capacity) || shard.was_wanted(key))
+            && ((item.len() <= SMALL_ITEM && !shard.is_full(capacity)) || shard.was_wanted(key))
         {
             lock.append(&mut shard, key, item, capacity);
         }
@@ -191,6 +193,9 @@ impl Shard {
 
     /// Whether the key left a ghost here. If not, it does now.
     fn was_wanted(&mut self, key: CacheKey) -> bool {
+        if self.buckets.is_empty() {
+            self.rebuild_buckets();
+        }
         let ghost = key.hash() << 48;
         self.slot_for(key.hash()).is_some_and(|slot| {
             let seen = slot.load(Relaxed) >> 48 == ghost >> 48;

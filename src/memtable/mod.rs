@@ -6,12 +6,13 @@
 
 mod arena;
 mod cursor;
+mod deletes;
 mod index;
 mod node;
 mod order;
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 
 use self::arena::{Arena, ArenaWriter, Link};
 pub(crate) use self::cursor::MemtableCursor;
+use self::deletes::Deletes;
 use self::index::Index;
 use self::node::Node;
 use self::order::Order;
@@ -41,9 +43,7 @@ pub(crate) struct Memtable {
     keys: AtomicUsize,
     order: ArcSwap<Order>,
     sorting: Mutex<()>,
-    /// Largest first. Sets of similar size are merged, so there are only a few.
-    range_deletes: ArcSwap<Vec<Arc<RangeDeletes>>>,
-    has_range_deletes: AtomicBool,
+    deletes: Deletes,
 }
 
 impl Memtable {
@@ -129,13 +129,13 @@ impl Memtable {
 
     #[inline]
     pub fn has_range_deletes(&self) -> bool {
-        self.has_range_deletes.load(Acquire)
+        !self.deletes.is_empty()
     }
 
     #[inline]
     pub fn each_range_deletes(&self, visit: impl FnMut(&Arc<RangeDeletes>)) {
         if self.has_range_deletes() {
-            self.range_deletes.load().iter().for_each(visit);
+            self.deletes.each_set(visit);
         }
     }
 }
@@ -161,8 +161,7 @@ impl MemtableWriter {
             keys: 0.into(),
             order: ArcSwap::default(),
             sorting: Mutex::default(),
-            range_deletes: ArcSwap::default(),
-            has_range_deletes: false.into(),
+            deletes: Deletes::default(),
         });
         Self { memtable, arena, range_delete_bytes: 0 }
     }
@@ -224,13 +223,6 @@ impl MemtableWriter {
     fn delete_range(&mut self, tombstone: RangeTombstone) {
         self.range_delete_bytes += tombstone.footprint();
         self.memtable.arena.charge.add(tombstone.footprint());
-        let mut sets = Vec::clone(&self.memtable.range_deletes.load());
-        let mut fresh = vec![tombstone];
-        while let Some(last) = sets.pop_if(|last| last.tombstones.len() < 8 * fresh.len()) {
-            fresh.extend_from_slice(&last.tombstones);
-        }
-        sets.push(Arc::new(RangeDeletes::new(fresh)));
-        self.memtable.range_deletes.store(Arc::new(sets));
-        self.memtable.has_range_deletes.store(true, Release);
+        self.memtable.deletes.push(tombstone);
     }
 }

@@ -38,7 +38,6 @@ pub(crate) struct TableCursor {
     table_id: u64,
     /// Whether every entry is one to stop at, as in most tables.
     stops_everywhere: bool,
-    /// Scans leave the cache alone, except in tables so small that all of them would fit.
     uses_cache: bool,
     window: Window,
     /// How much to read on a seek, at least.
@@ -103,11 +102,12 @@ impl TableCursor {
     ) -> Result<()> {
         self.enter(table);
         let data_len = table.data_len()?;
+        let from_start = bound.is_some_and(|bound| compare(bound, &table.span().start).is_le());
+        // A table's ends are asked for again and again.
+        self.uses_cache |= self.purpose == Purpose::Query && (from_start || bound.is_none());
         let block = match bound {
             _ if data_len == 0 => return Ok(()),
-            Some(bound) if compare(bound, &table.span().start).is_le() => {
-                Some(self.block_from(table, 0)?)
-            }
+            Some(_) if from_start => Some(self.block_from(table, 0)?),
             Some(bound) => table.block_for(bound, self.purpose)?,
             None => None,
         };
@@ -116,6 +116,7 @@ impl TableCursor {
             None if direction == Forward => return Ok(()),
             None => self.load(table, table.block_at(data_len - 1, self.purpose)?, direction)?,
         }
+        self.uses_cache = self.caches_all_of(table);
         let is_below =
             |slot: &Slot| bound.is_none_or(|bound| compare(self.key_of(slot), bound).is_lt());
         let below = self.slots.partition_point(is_below);
@@ -160,15 +161,20 @@ impl TableCursor {
     fn enter(&mut self, table: &Table) {
         self.leave();
         self.read_ahead = self.first_read;
+        self.uses_cache = self.caches_all_of(table);
         if self.table_id != table.id {
             let census = &table.meta.census;
             let one_version = census.entries == census.keys || self.versions == Versions::All;
             self.stops_everywhere = one_version && table.meta.max_seq() <= self.ceiling;
-            let is_small = table.meta.size <= table.storage().memory.budget as u64 / 128;
-            self.uses_cache = is_small && self.purpose == Purpose::Query;
             (self.table_id, self.block) = (table.id, 0..0);
             self.window.forget();
         }
+    }
+
+    /// Scans leave the cache alone, except in small tables.
+    fn caches_all_of(&self, table: &Table) -> bool {
+        self.purpose == Purpose::Query
+            && table.meta.size <= table.storage().memory.budget as u64 / 128
     }
 
     fn remember_key(&mut self) {

@@ -252,10 +252,16 @@ impl Table {
                 }
                 fetched.has_key = true;
                 if self.floored(entry).seq <= ceiling {
-                    return Ok(Fetched {
-                        found: Some(probe.found(&self.floored(entry))),
-                        ..fetched
-                    });
+                    let (is_large, end) =
+                        (entry.value.len() > MAX_KEPT, scratch.raw_len - input.0.len());
+                    let value = end - entry.value.len()..end;
+                    let mut found = Probe { wants_value: probe.wants_value && !is_large, ..*probe }
+                        .found(&self.floored(entry));
+                    if is_large && probe.wants_value {
+                        // The buffer would not be kept anyway, so it becomes the value.
+                        found.value = Bytes::from(std::mem::take(scratch).raw).slice(value);
+                    }
+                    return Ok(Fetched { found: Some(found), ..fetched });
                 }
             }
             if !fetched.has_key || block.end == self.data_len()? {

@@ -98,8 +98,16 @@ impl LogWriter {
     }
 
     pub fn prepare_sync(&mut self) -> Result<PendingSync> {
+        let end = self.len();
+        // Syncing a file that has grown means syncing its size too, which takes half as
+        // long again. So small syncs grow it ahead of need, with zeros.
+        if end > self.zeroed && (1..=2 * PAGE).contains(&(end - self.file.synced.load(Relaxed))) {
+            self.zeroed = (end + end.min(256 << 10)).next_multiple_of(PAGE);
+            self.deferred.resize((self.zeroed - self.written) as usize, 0);
+        }
         self.write_deferred()?;
-        Ok(PendingSync { file: self.file.clone(), len: self.written })
+        self.written = end;
+        Ok(PendingSync { file: self.file.clone(), len: end })
     }
 
     #[inline]
@@ -107,15 +115,8 @@ impl LogWriter {
         if self.deferred.is_empty() {
             return Ok(());
         }
-        let end = self.len();
-        // Syncing a file that has grown means syncing its size too, which takes half as
-        // long again. So small commits grow it ahead of need, with zeros.
-        if end > self.zeroed && self.deferred.len() as u64 <= 2 * PAGE {
-            self.zeroed = (end + end.min(256 << 10)).next_multiple_of(PAGE);
-            self.deferred.resize((self.zeroed - self.written) as usize, 0);
-        }
         self.write(&self.deferred)?;
-        self.written = end;
+        self.written = self.len();
         self.deferred.clear();
         self.deferred.shrink_to(2 * MAX_DEFERRED);
         Ok(())

@@ -39,6 +39,7 @@ fn records<E: Engine>(job: &Job, data: &Data) -> Result<()> {
     let setup = Setup { large_values: data.record_bytes() > 4096.0, ..Setup::default() };
     let (store, mut buffer) = (Store::<E>::create(job, data, setup)?, Scratch::default());
     job.report("load", store.sustain(data.len, |index| store.put(index, 0, &mut buffer))?);
+    store.reach_steady_state()?;
     store.uniform_gets(["get-absent", "get"])?;
     job.row("scan", || store.full_scan(Span::All))
 }
