@@ -133,10 +133,21 @@ impl<'a> KeyIndex<'a> {
         let mut high = low + self.heads[low..].partition_point(|head| stored(head) == wanted);
         while low < high {
             let middle = low.midpoint(high);
-            if counts(self.tail(middle).cmp(tail)) { low = middle + 1 } else { high = middle }
+            if counts(compare_tails(self.tail(middle), tail)) {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         low
     }
+}
+
+/// Byte order, a word at a time and inline. Tails are short, and a call to `memcmp` is not.
+#[inline(always)]
+fn compare_tails(a: &[u8], b: &[u8]) -> Ordering {
+    let shared = shared_prefix_len(a, b);
+    a.get(shared).cmp(&b.get(shared))
 }
 
 #[cfg(test)]

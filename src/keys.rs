@@ -31,10 +31,15 @@ pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
     a.last_chunk::<8>() == b.last_chunk::<8>() && a == b
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn shared_prefix_len(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-    let whole = 8 * words.take_while(|(x, y)| x == y).count();
+    let mut whole = 0;
+    for (&x, &y) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
+        match u64::from_le_bytes(x) ^ u64::from_le_bytes(y) {
+            0 => whole += 8,
+            differing => return whole + differing.trailing_zeros() as usize / 8,
+        }
+    }
     whole + a[whole..].iter().zip(&b[whole..]).take_while(|(x, y)| x == y).count()
 }
 

@@ -153,9 +153,9 @@ impl Engine {
         if self.catalog.health.is_read_only() {
             return Ok(false);
         }
-        Ok(self.upkeep.flush()?
-            || self.upkeep.sweep(Caller::Anybody)?
-            || self.upkeep.compact(Caller::Anybody)?)
+        // Twice, since `compact` may have waited for another thread's job, which left files behind.
+        let sweep = || self.upkeep.sweep(Caller::Anybody);
+        Ok(self.upkeep.flush()? || sweep()? || self.upkeep.compact(Caller::Anybody)? || sweep()?)
     }
 
     /// Stops the threads, flushes, and frees the lock. A second call does nothing.

@@ -155,10 +155,10 @@ impl Table {
         let Some(page) = layout.directory.page_for(probe.key) else { return Ok(None) };
         let share = self.prefetch_index(layout, page, probe.key);
         if let Some(filters) = self.resident_page(layout, Section::BlockFilters, page) {
-            prefetch_bytes(
-                filters.as_ptr().wrapping_add(filters.len() * share / 256).wrapping_sub(64),
-                192,
-            );
+            match share.map(|share| (filters.len() * share / 256).saturating_sub(64)) {
+                Some(guess) => prefetch_bytes(filters[guess..].as_ptr(), 192),
+                None => prefetch_bytes(filters.as_ptr(), filters.len()),
+            }
         }
         self.storage().memory.cache.prefetch(self.cache_key(probe));
         Ok(Some(page))

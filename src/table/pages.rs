@@ -14,6 +14,9 @@ use super::{Purpose, Table};
 use crate::cache::CacheKey;
 use crate::error::Result;
 use crate::frame::{self, Payload};
+use crate::prefetch::prefetch_bytes;
+
+const EVEN_BYTES_PER_BLOCK: u64 = 24;
 
 impl Table {
     /// Lends a page to `read`, which must be quick.
@@ -119,13 +122,17 @@ impl Table {
         checked.map_err(|what| self.corrupt(offset, what))
     }
 
-    /// Starts loading what a search of an index page for `key` will want. Returns a guess at
-    /// where in the page that is, in 256ths, which is good if the keys are spread evenly.
+    /// Starts loading what a search of an index page for `key` will want. If the keys seem to be
+    /// spread evenly, it returns a guess at where in the page that is, in 256ths.
     #[inline(always)]
-    pub(super) fn prefetch_index(&self, layout: &Layout, page: usize, key: &[u8]) -> usize {
-        let share = layout.directory.separators().share_of_way(key, page);
-        if let Some(bytes) = self.resident_page(layout, Section::Index, page) {
-            IndexPage::prefetch(bytes, share);
+    pub(super) fn prefetch_index(&self, layout: &Layout, page: usize, key: &[u8]) -> Option<usize> {
+        let bytes = self.resident_page(layout, Section::Index, page)?;
+        // Long separators mean clustered keys, whose heads tie.
+        let is_even = self.meta.index_bytes < layout.properties.blocks * EVEN_BYTES_PER_BLOCK;
+        let share = is_even.then(|| layout.directory.separators().share_of_way(key, page));
+        match share {
+            Some(share) => IndexPage::prefetch(bytes, share),
+            None => prefetch_bytes(bytes.as_ptr(), bytes.len().min(4096)),
         }
         share
     }
