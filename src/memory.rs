@@ -34,7 +34,7 @@ impl Memory {
         Arc::new(Self {
             budget,
             cache: Cache::new(after_buffers(budget)),
-            metadata_limit: tuning.metadata_bytes.unwrap_or(after_buffers(budget) / 11 * 6),
+            metadata_limit: tuning.metadata_bytes.unwrap_or(after_buffers(budget) / 3 * 2),
             fixed_memtable_limit: tuning.memtable_bytes,
             used: Default::default(),
             cacheable: 0.into(),

@@ -5,11 +5,15 @@
 //! given memory that sum is least when each rate is proportional to its run's keys. A
 //! bit a key about halves the rate, so a run half the size gets one bit more.
 
+use super::pick::LEVEL0_RUNS;
+
 /// How far a run's bits may stray from the average.
 const MOST_FEWER: f64 = 0.06;
 const MOST_MORE: f64 = 0.6;
 
-/// How far the whole tree may be over the average until its next merge.
+/// How many flushes lie on top of a merge's output, on average, before the next.
+const FLUSHES_AHEAD: usize = LEVEL0_RUNS / 2;
+/// How far the whole tree may be over the average while a merge is under way.
 const CREDIT: f64 = 0.02;
 
 /// A run that is already there, or the part of one that a job leaves.
@@ -23,18 +27,21 @@ pub(crate) struct Filtered {
 
 /// The bits a key for `keys` new keys, in a tree that is to average `average`.
 ///
-/// `next_flush` is the number of keys that is expected on top soon. Large runs leave bits for it.
+/// `next_flush` is the size of the flushes to come, in keys. Larger runs leave bits for them.
 pub(crate) fn for_new_tables(average: f64, keys: f64, others: &[Filtered], next_flush: f64) -> f64 {
     let keys = keys.max(1.0);
     let run = keys + others.iter().filter(|it| it.is_joined).map(|it| it.keys).sum::<f64>();
     let apart = others.iter().filter(|it| !it.is_joined).map(|it| it.keys);
-    let sizes = apart.chain([run, next_flush]).filter(|&size| size > 0.0);
+    let sizes = apart.chain([run]).chain([next_flush; FLUSHES_AHEAD]).filter(|&size| size > 0.0);
     let mean_log = sizes.clone().map(|size| size * size.log2()).sum::<f64>() / sizes.sum::<f64>();
-    let extra = (mean_log - run.log2()).clamp(-MOST_FEWER * average, MOST_MORE * average);
+    let extra =
+        |keys: f64| (mean_log - keys.log2()).clamp(-MOST_FEWER * average, MOST_MORE * average);
 
-    // Extra bits are those that other runs have left unspent, or that they are about to.
-    let unspent = others.iter().map(|it| (1.0 + CREDIT) * average * it.keys - it.bits).sum::<f64>();
-    average + extra.min((unspent / keys).max(0.0))
+    // Extra bits are those that other runs have left unspent, or that a merge is about to.
+    let allowed = if others.len() > LEVEL0_RUNS { (1.0 + CREDIT) * average } else { average };
+    let unspent = others.iter().map(|it| allowed * it.keys - it.bits).sum::<f64>();
+    let promised = FLUSHES_AHEAD as f64 * next_flush * extra(next_flush).max(0.0);
+    average + extra(run).min(((unspent - promised) / keys).max(0.0))
 }
 
 #[cfg(test)]
@@ -56,6 +63,6 @@ mod tests {
             runs.push(Filtered { keys: 1e6, bits: 1e6 * bits, is_joined: false });
         }
         assert!(large < 9.8 && runs[1].bits > 12e6, "{runs:?}");
-        assert!(runs.iter().map(|run| run.bits).sum::<f64>() <= 110e6 * (1.0 + CREDIT));
+        assert!(runs.iter().map(|run| run.bits).sum::<f64>() <= 110e6 + 1.0);
     }
 }

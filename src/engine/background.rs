@@ -14,7 +14,7 @@ const SYNC_DELAY: Duration = Duration::from_millis(500);
 /// How long after a change the store looks for dead space.
 const RECLAIM_DELAY: Duration = Duration::from_secs(10);
 /// How often to see whether read-only openers have let go of old files.
-const SWEEP_RETRY: Duration = Duration::from_secs(1);
+const SWEEP_RETRY: Duration = Duration::from_millis(20);
 
 /// Does what is due, and says when to call again if no notice comes before.
 type Duty = fn(&Engine, &mut Option<Instant>) -> Result<()>;

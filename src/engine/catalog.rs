@@ -31,6 +31,8 @@ pub(crate) struct Space {
     pub reads: ReadTracker,
     /// What level 0 has cost readers since the last merge, in nanoseconds.
     pub(super) detours: AtomicU64,
+    /// The keys in the latest flush.
+    pub(super) flushed_keys: AtomicU64,
     tree: ArcSwap<Tree>,
     is_dropped: AtomicBool,
 }
@@ -42,6 +44,7 @@ impl Space {
             name,
             reads: ReadTracker::default(),
             detours: 0.into(),
+            flushed_keys: 0.into(),
             tree: ArcSwap::default(),
             is_dropped: false.into(),
         })

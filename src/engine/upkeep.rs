@@ -108,6 +108,7 @@ impl Upkeep {
                 should_stop: &|| false,
             }
             .run()?;
+            listed.space.flushed_keys.store(memtable.keys() as u64, Relaxed);
             runs.extend(Run::new(0, tables).map(|run| (*id, run)));
         }
         if !runs.is_empty() {
@@ -154,11 +155,8 @@ impl Upkeep {
             return Ok(false);
         };
         // The newest flush is the best guess at the next, unless it was reads that asked for this.
-        let next_flush = job
-            .inputs
-            .first()
-            .filter(|run| run.level == 0 && score >= 1.0)
-            .map_or(0, |run| run.keys());
+        let next_flush =
+            if score >= 1.0 { state.keyspaces[&id].space.flushed_keys.load(Relaxed) } else { 0 };
         drop(state);
         self.run(id, &job, next_flush, caller).map(|()| true)
     }

@@ -50,6 +50,7 @@ fn measure<'a, E: Engine>(job: &'a Job, data: &'a Data, setup: Setup) -> Result<
         "disk",
         os::disk_bytes(store.dir.path()) as f64 / (data.len as f64 * data.record_bytes()),
     );
+    store.reach_steady_state()?;
     store.uniform_gets(["get-absent", "get"])?;
     let (store, took) = store.reopen((present(0), Some(0)))?;
     job.report("open", took);
@@ -59,7 +60,9 @@ fn measure<'a, E: Engine>(job: &'a Job, data: &'a Data, setup: Setup) -> Result<
 /// The most that any one lookup reads of filters and indexes, once each table has been opened.
 fn metadata_reads(store: &Store<Sieve>) -> Result<()> {
     let (mut rng, mut buffer) = (Rng::new("metadata"), Scratch::default());
-    store.lookups(200_000, false, || store.any_present(&mut rng))?;
+    for _ in 0..100 {
+        store.lookups(1000, false, || store.any_present(&mut rng))?;
+    }
     let (mut most_reads, mut largest_read) = (0.0_f64, 0.0_f64);
     let mut before = store.engine.db.stats();
     for _ in 0..20_000 {
