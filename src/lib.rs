@@ -68,3 +68,11 @@ pub mod testing {
     pub use crate::fs::{File, Fs, Lock, RealFs};
     pub use crate::options::Tuning;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+struct Guide;

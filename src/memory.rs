@@ -1,7 +1,7 @@
 //! One budget, shared out.
 //!
 //! A twelfth (more of a small one) is set aside for the buffers of flushes and compactions.
-//! Filters and indexes may take just over half of the rest. Two generations of memtables may
+//! Filters and indexes may take two thirds of the rest. Two generations of memtables may
 //! take most of what they leave, and the cache has whatever is unused at the moment.
 
 use std::sync::Arc;
