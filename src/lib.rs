@@ -29,6 +29,7 @@ mod record;
 mod signal;
 pub mod sketch;
 mod storage;
+mod tuning;
 
 // Containers.
 mod memtable;
@@ -66,7 +67,7 @@ pub use crate::record::MAX_BATCH_LEN;
 pub mod testing {
     pub use crate::fs::sim::{Call, CallKind, SimFs, Verdict};
     pub use crate::fs::{File, Fs, Lock, RealFs};
-    pub use crate::options::Tuning;
+    pub use crate::tuning::Tuning;
 }
 
 #[cfg(doctest)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::cache::Cache;
-use crate::options::Tuning;
+use crate::tuning::Tuning;
 
 /// Below this, the fixed buffers alone would break the budget.
 pub(crate) const MIN_BUDGET: usize = 2 << 20;

@@ -67,6 +67,8 @@ pub(crate) struct RangeDeletes {
     index: Vec<u8>,
     /// The newest tombstone over each stretch.
     newest: Vec<Option<SeqNo>>,
+    /// For each stretch, the first tombstone that has not ended before it.
+    first_unended: Vec<usize>,
     oldest: SeqNo,
 }
 
@@ -81,7 +83,7 @@ impl RangeDeletes {
 
         let mut waiting = tombstones.iter().enumerate().peekable();
         let mut begun = BinaryHeap::new();
-        let mut newest = vec![None];
+        let (mut newest, mut first_unended) = (vec![None], vec![0]);
         for bound in &bounds {
             while let Some((at, next)) = waiting.next_if(|(_, next)| next.span.starts_by(bound)) {
                 begun.push((next.seq, at));
@@ -90,10 +92,17 @@ impl RangeDeletes {
                 begun.pop();
             }
             newest.push(begun.peek().map(|&(seq, _)| seq));
+            let from = first_unended[first_unended.len() - 1];
+            first_unended.push(
+                from + tombstones[from..]
+                    .iter()
+                    .take_while(|it| !it.span.ends_after(bound))
+                    .count(),
+            );
         }
         let index = key_index::build(bounds.iter().map(|bound| &bound[..]));
         let oldest = tombstones.iter().map(|tombstone| tombstone.seq).min().unwrap_or(SeqNo::MAX);
-        Self { tombstones, bounds, index, newest, oldest }
+        Self { tombstones, bounds, index, newest, first_unended, oldest }
     }
 
     #[inline]
@@ -117,8 +126,9 @@ impl RangeDeletes {
         }
         // Only a snapshot from the midst of this set's writes comes here.
         let (key, _) = self.bounds_of(stretch);
-        let begun = self.tombstones.iter().take_while(|tombstone| tombstone.span.starts_by(key));
-        let visible = begun.filter(|it| it.seq <= ceiling && it.span.ends_after(key));
+        let begun = self.tombstones.partition_point(|tombstone| tombstone.span.starts_by(key));
+        let near = &self.tombstones[self.first_unended[stretch]..begun];
+        let visible = near.iter().filter(|it| it.seq <= ceiling && it.span.ends_after(key));
         visible.map(|tombstone| tombstone.seq).max()
     }
 

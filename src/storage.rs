@@ -12,8 +12,8 @@ use crate::counters::Counters;
 use crate::error::Result;
 use crate::fs::{Dir, Name, OpenFile};
 use crate::memory::Memory;
-use crate::options::Tuning;
 use crate::signal::Signal;
+use crate::tuning::Tuning;
 
 pub(crate) struct Storage {
     pub dir: Dir,

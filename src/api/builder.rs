@@ -12,7 +12,8 @@ use crate::engine::{Config, Engine};
 use crate::error::{Error, Result};
 use crate::manifest::DEFAULT_NAME;
 use crate::memory::MIN_BUDGET;
-use crate::options::{Compression, Durability, KeyspaceOptions, Tuning};
+use crate::options::{Compression, Durability, KeyspaceOptions};
+use crate::tuning::Tuning;
 
 /// Opens a store with settings other than the defaults.
 ///

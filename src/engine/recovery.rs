@@ -18,9 +18,9 @@ use crate::error::Result;
 use crate::fs::{Dir, Lock, Name};
 use crate::keys::Span;
 use crate::memory::Memory;
-use crate::options::Tuning;
 use crate::record::{self, Write};
 use crate::storage::Storage;
+use crate::tuning::Tuning;
 use crate::wal::{LogMeta, LogReader};
 
 #[derive(Clone)]

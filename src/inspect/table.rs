@@ -11,13 +11,14 @@ use crate::codec::FORMAT_VERSION;
 use crate::error::{Error, Result};
 use crate::fs::{Dir, OpenFile, RealFs};
 use crate::memory::Memory;
-use crate::options::{Compression, Tuning};
+use crate::options::Compression;
 use crate::range_deletes::RangeTombstone;
 use crate::storage::{self, Storage};
 use crate::table::footer::{FOOTER_LEN, Footer, Section};
 use crate::table::layout::{PAGED, read_section};
 use crate::table::properties::{Properties, TableMeta};
 use crate::table::{Purpose, Table};
+use crate::tuning::Tuning;
 
 const SECTION_NAMES: [(Section, &str); 9] = [
     (Section::Data, "data blocks"),

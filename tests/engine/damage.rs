@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sievedb::testing::SimFs;
-use sievedb::{Bytes, Compression, Db, Result};
+use sievedb::{Bytes, Compression, Db, Result, inspect};
 
 use crate::harness::config::{Clock, Config, STORE, pick};
 use crate::harness::model::{Row, contents};
@@ -346,4 +346,47 @@ pub fn fuzz(seed: u64) -> usize {
 #[test]
 fn nonsense_under_valid_checksums_causes_no_panic_hang_or_huge_allocation() {
     without_hanging(|| seeds(12).for_each(|seed| _ = fuzz(seed)));
+}
+
+/// The tools are pointed at damaged files more than anything else is.
+#[test]
+fn the_same_nonsense_does_no_harm_to_inspection() {
+    fn look_at_table(path: &Path) -> Option<()> {
+        let table = inspect::TableFile::open(path).ok()?;
+        let mut blocks = table.blocks();
+        while blocks.next_block().is_some() {}
+        let _ = (table.sections(), table.details(), table.filters(), table.measure(100));
+        let _ = (table.block_filters().count(), table.table_filter_words(), table.verify());
+        table.probe(key(3)).ok().map(drop)
+    }
+    without_hanging(|| {
+        let mut found = 0;
+        for seed in seeds(4) {
+            let mut rng = Rng::with_seed(seed);
+            let compression = pick(&mut rng, &[Compression::None, Compression::Lz4]);
+            let (disk, db) = specimen(Config { compression, ..RESIDENT }, "sweet");
+            db.wait_idle().unwrap();
+            let (files, dir) = (stored_files(&disk), tempfile::tempdir().unwrap());
+            let real = |path: &Path| dir.path().join(path.file_name().unwrap());
+            files.iter().for_each(|(path, bytes)| std::fs::write(real(path), bytes).unwrap());
+            for case in 0..100 {
+                let (path, whole) = pick(&mut rng, &files);
+                let _context = Context(format!("SEED={seed}, case {case}, {}", path.display()));
+                let mut bytes = whole.clone();
+                mangle_file(&path, &mut bytes, &mut rng);
+                std::fs::write(real(&path), bytes).unwrap();
+                without_huge_allocations(|| {
+                    look_at_table(&real(&path));
+                    let verified = inspect::verify(dir.path(), |_, _| {});
+                    found += usize::from(!verified.is_ok_and(|it| it.damage.is_empty()));
+                    let shapes = inspect::Store::open(dir.path()).map(|store| store.keyspaces());
+                    shapes.iter().flatten().for_each(|shape| _ = shape.forecast(12.0));
+                    let repaired = tempfile::tempdir().unwrap();
+                    let _ = inspect::repair(dir.path(), repaired.path(), |_, _| {});
+                });
+                std::fs::write(real(&path), whole).unwrap();
+            }
+        }
+        assert!(found > 0, "nothing that was mangled was noticed");
+    });
 }
