@@ -41,7 +41,7 @@ fn equation(hash: u64, seed: u8) -> u64 {
 /// Appends the filter of one group.
 pub(crate) fn build(hashes: &[u64], fingerprint_bits: u32, out: &mut Vec<u8>) {
     assert!(hashes.len() <= GROUP_KEYS && (1..=MAX_FINGERPRINT_BITS).contains(&fingerprint_bits));
-    let solution = dispatch!(Level::new(), _simd => solve_any(hashes));
+    let solution = dispatch!(Level::new(), _simd => solve_any(hashes, fingerprint_bits));
     let (seed, words) = solution.unwrap_or((UNSOLVED, Default::default()));
     out.push(seed);
     for word in &words[..fingerprint_bits as usize] {
@@ -52,39 +52,42 @@ pub(crate) fn build(hashes: &[u64], fingerprint_bits: u32, out: &mut Vec<u8>) {
 type Words = [u64; MAX_FINGERPRINT_BITS as usize];
 
 #[inline(always)]
-fn solve_any(hashes: &[u64]) -> Option<(u8, Words)> {
+fn solve_any(hashes: &[u64], fingerprint_bits: u32) -> Option<(u8, Words)> {
     for seed in 0..UNSOLVED {
-        if let Some(words) = solve(hashes, seed) {
+        if let Some(words) = solve(hashes, seed, fingerprint_bits) {
             return Some((seed, words));
         }
     }
     None
 }
 
-/// Gauss-Jordan elimination over GF(2). The inner loops have no branches, and so vectorise.
+/// Gaussian elimination over GF(2). The inner loops have no branches, and so vectorise.
 #[inline(always)]
-fn solve(hashes: &[u64], seed: u8) -> Option<Words> {
+fn solve(hashes: &[u64], seed: u8, fingerprint_bits: u32) -> Option<Words> {
     let mut equations = [0; COLUMNS];
     for (slot, &hash) in equations.iter_mut().zip(hashes) {
         *slot = equation(hash, seed);
     }
     let lowest_bit = |equation: u64| equation & equation.wrapping_neg();
+    let mut pivots = [0; COLUMNS];
     for at in 0..hashes.len() {
         let pivot = equations[at];
         if pivot & ROW == 0 && pivot != 0 {
             return None; // It says that 0 = 1.
         }
+        pivots[at] = pivot;
         let column = lowest_bit(pivot);
-        for other in &mut equations {
-            *other ^= if *other & column == 0 { 0 } else { pivot };
+        // In whole vectors. The earlier equations that this also changes are not needed again.
+        for lanes in &mut equations.as_chunks_mut::<8>().0[(at + 1) / 8..] {
+            *lanes = lanes.map(|other| other ^ if other & column == 0 { 0 } else { pivot });
         }
-        equations[at] = pivot;
     }
-    // Each equation now has its lowest column to itself, and the free columns stay zero.
+    // No later pivot has an earlier one's lowest column, so going backward, each can set its own.
     let mut words = Words::default();
-    for equation in equations {
-        for (bit, word) in words.iter_mut().enumerate() {
-            *word |= lowest_bit(equation) & (equation >> (COLUMNS + bit) & 1).wrapping_neg();
+    for &pivot in pivots[..hashes.len()].iter().rev() {
+        for (bit, word) in words[..fingerprint_bits as usize].iter_mut().enumerate() {
+            let is_wrong = (u64::from((pivot & *word).count_ones()) ^ pivot >> (COLUMNS + bit)) & 1;
+            *word |= lowest_bit(pivot) & is_wrong.wrapping_neg();
         }
     }
     Some(words)

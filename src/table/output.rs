@@ -14,7 +14,7 @@ use crate::fs::{Name, OpenFile};
 use crate::options::Compression;
 use crate::storage::{Storage, TableFile};
 
-const SYNC_STRIDE: u64 = 6 << 20;
+const SYNC_STRIDE: u64 = 3 << 20;
 
 pub(super) struct Output {
     // Declared first, so that the file is closed before an unfinished table is discarded.
