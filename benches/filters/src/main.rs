@@ -82,12 +82,12 @@ fn race<T>(items: &[T], present: usize, contenders: [Contender<T>; 4]) {
     let mut passes = [0; 4];
     let mut answers = [false; BATCH];
     for round in 0..ROUNDS {
-        for (place, probe) in contenders.iter().enumerate() {
+        for ((probe, times), passes) in contenders.iter().zip(&mut times).zip(&mut passes) {
             let Some(probe) = probe else { continue };
             let start = Instant::now();
-            passes[place] = items.chunks(BATCH).map(|batch| probe(batch, &mut answers)).sum();
-            times[place][round] = start.elapsed().as_secs_f64() * 1e9 / items.len() as f64;
-            assert!((present..present + items.len() / 50).contains(&passes[place]));
+            *passes = items.chunks(BATCH).map(|batch| probe(batch, &mut answers)).sum();
+            times[round] = start.elapsed().as_secs_f64() * 1e9 / items.len() as f64;
+            assert!((present..present + items.len() / 50).contains(passes));
         }
     }
     let [ours, _, sbbf, parquet] = passes;
