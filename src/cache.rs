@@ -1,4 +1,4 @@
-//! A cache of small byte strings: single entries, and pages of metadata.
+//! A cache of small byte strings: single entries, pages of metadata, and a few data blocks.
 //!
 //! Each shard appends items to a queue of segments and evicts a whole segment
 //! at a time, oldest first. An item that is hit while near eviction is appended
