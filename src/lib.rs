@@ -66,7 +66,7 @@ pub use crate::record::MAX_BATCH_LEN;
 #[cfg(feature = "testing")]
 pub mod testing {
     pub use crate::fs::sim::{Call, CallKind, SimFs, Verdict};
-    pub use crate::fs::{File, Fs, Lock, RealFs};
+    pub use crate::fs::{File, Fs, Lock, Mapping, RealFs};
     pub use crate::tuning::Tuning;
 }
 

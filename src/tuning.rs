@@ -17,6 +17,8 @@ pub struct Tuning {
     pub table_bytes: Option<usize>,
     /// The size at which a data block is cut, before compression.
     pub block_bytes: usize,
+    /// How many bytes of small buffered commits, with no sync between, get the log mapped.
+    pub burst_bytes: usize,
     /// How much of the filters and indexes may stay in memory.
     pub metadata_bytes: Option<usize>,
     /// How many tables may be open at once.
@@ -31,6 +33,7 @@ impl Default for Tuning {
             memtable_bytes: None,
             table_bytes: None,
             block_bytes: 2048,
+            burst_bytes: 32 << 10,
             metadata_bytes: None,
             max_open_tables: None,
         }

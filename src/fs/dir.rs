@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{File, Fs, Lock};
+use super::{File, Fs, Lock, Mapping};
 use crate::codec::Damage;
 use crate::error::{Error, Result};
 
@@ -235,6 +236,10 @@ impl OpenFile {
     #[inline]
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
         self.file.write_at(bytes, offset).map_err(failed("write", &self.path))
+    }
+
+    pub fn map(&self, extent: Range<u64>) -> Option<Box<dyn Mapping>> {
+        self.file.map(extent)
     }
 
     pub fn size(&self) -> Result<u64> {

@@ -1,6 +1,8 @@
 //! The only way to the disk. Tests put a simulated one behind these traits.
 
 mod dir;
+#[cfg(target_os = "linux")]
+mod mapped;
 mod real;
 #[cfg(feature = "testing")]
 pub mod sim;
@@ -9,6 +11,7 @@ mod window;
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use dir::{Dir, Listing, Name, OpenFile};
@@ -51,11 +54,21 @@ pub trait File: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     /// Writes all of `bytes`. After a failure, any part may have been written.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    /// Maps bytes that have been written before, if writes to them can then hardly fail.
+    fn map(&self, _extent: Range<u64>) -> Option<Box<dyn Mapping>> {
+        None
+    }
     /// The length in bytes.
     fn size(&self) -> io::Result<u64>;
     /// Makes the contents and the length durable.
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
+}
+
+/// A part of a [`File`], to be written without system calls.
+pub trait Mapping: Send {
+    /// Does what [`File::write_at`] would, `at` bytes from the start of the part.
+    fn write_at(&mut self, bytes: &[u8], at: usize);
 }
 
 /// A file lock, held until this is dropped.

@@ -133,6 +133,11 @@ impl File for fs::File {
         Ok(())
     }
 
+    #[cfg(target_os = "linux")]
+    fn map(&self, extent: std::ops::Range<u64>) -> Option<Box<dyn super::Mapping>> {
+        super::mapped::map(self, extent)
+    }
+
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
     }

@@ -13,6 +13,7 @@
 //! this record the log was known to be synced. Damage before such a point is
 //! corruption. Damage after the last one is a torn tail.
 
+mod burst;
 mod reader;
 mod writer;
 

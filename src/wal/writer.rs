@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::LogId;
+use super::burst::Burst;
 use crate::error::Result;
 use crate::fs::{Name, OpenFile};
 use crate::storage::Storage;
@@ -23,6 +24,7 @@ pub(crate) struct LogWriter {
     deferred: Vec<u8>,
     /// How far the file was filled with zeros, ahead of the records.
     zeroed: u64,
+    burst: Burst,
 }
 
 struct LogFile {
@@ -70,6 +72,7 @@ impl LogWriter {
             written: len,
             deferred: Vec::new(),
             zeroed: 0,
+burst: Burst::new(storage.tuning.burst_bytes),
         })
     }
 
@@ -92,12 +95,14 @@ impl LogWriter {
             return Ok(());
         }
         self.write_deferred()?;
-        self.write(record)?;
+        self.storage.counters.local().log_bytes_written.add(record.len());
+        self.burst.write(&self.file.open, record, self.written, &mut self.zeroed)?;
         self.written += record.len() as u64;
         Ok(())
     }
 
     pub fn prepare_sync(&mut self) -> Result<PendingSync> {
+        self.burst.end();
         let end = self.len();
         // Syncing a file that has grown means syncing its size too, which takes half as
         // long again. So small syncs grow it ahead of need, with zeros.
@@ -115,16 +120,11 @@ impl LogWriter {
         if self.deferred.is_empty() {
             return Ok(());
         }
-        self.write(&self.deferred)?;
+        self.storage.counters.local().log_bytes_written.add(self.deferred.len());
+        self.file.open.write_at(&self.deferred, self.written)?;
         self.written = self.len();
         self.deferred.clear();
         self.deferred.shrink_to(2 * MAX_DEFERRED);
         Ok(())
-    }
-
-    #[inline]
-    fn write(&self, bytes: &[u8]) -> Result<()> {
-        self.storage.counters.local().log_bytes_written.add(bytes.len());
-        self.file.open.write_at(bytes, self.written)
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use parking_lot::{Condvar, Mutex};
 
-use super::{File, Fs, Lock};
+use super::{File, Fs, Lock, Mapping};
 use disk::{Disk, Inode, Node};
 
 /// A simulated disk, with its page cache. Clones are handles to the same one.
@@ -347,6 +348,13 @@ impl File for Handle {
         result
     }
 
+    /// It refuses now and then, as a real one may.
+    fn map(&self, extent: Range<u64>) -> Option<Box<dyn Mapping>> {
+        assert!(self.access == Access::Write && extent.end <= self.inode.lock().cached.len() as u64);
+        let (fs, inode) = (self.fs.clone(), self.inode.clone());
+        (self.fs.0.state.lock().rng.u8(..16) > 0).then(|| Box::new(Pages { fs, inode, extent }) as _)
+    }
+
     fn size(&self) -> io::Result<u64> {
         self.fs.attempt(CallKind::Size, &self.path, |_| Ok(self.inode.lock().cached.len() as u64))
     }
@@ -365,6 +373,20 @@ impl File for Handle {
             }
         }
         Ok(())
+    }
+}
+
+struct Pages {
+    fs: SimFs,
+    inode: Inode,
+    extent: Range<u64>,
+}
+
+impl Mapping for Pages {
+    fn write_at(&mut self, bytes: &[u8], at: usize) {
+        let (_state, offset) = (self.fs.0.state.lock(), self.extent.start as usize + at);
+        assert!(offset + bytes.len() <= self.extent.end as usize);
+        self.inode.lock().write(bytes, offset);
     }
 }
 

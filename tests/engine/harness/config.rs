@@ -19,6 +19,7 @@ pub struct Config {
     pub memtable_bytes: usize,
     pub table_bytes: usize,
     pub block_bytes: usize,
+    pub burst_bytes: usize,
     pub metadata_bytes: Option<usize>,
     pub max_open_tables: Option<usize>,
     pub filter_bits: f64,
@@ -38,6 +39,7 @@ impl Config {
         memtable_bytes: 2048,
         table_bytes: 1024,
         block_bytes: 128,
+        burst_bytes: 64,
         metadata_bytes: None,
         max_open_tables: None,
         filter_bits: 10.0,
@@ -59,6 +61,7 @@ impl Config {
         Self {
             table_bytes: pick(rng, &[256, 1024, 4096, 1 << 16]),
             block_bytes: pick(rng, &[1, 64, 256, 2048]),
+            burst_bytes: pick(rng, &[1, 64, 256, 32 << 10]),
             metadata_bytes: pick(rng, &[None, None, Some(0), Some(2000)]),
             max_open_tables: pick(rng, &[None, None, Some(2)]),
             filter_bits: pick(rng, &[0.0, 1.0, 4.5, 10.0, 10.0, 24.0]),
@@ -74,6 +77,7 @@ impl Config {
             memtable_bytes: Some(self.memtable_bytes),
             table_bytes: Some(self.table_bytes),
             block_bytes: self.block_bytes,
+            burst_bytes: self.burst_bytes,
             metadata_bytes: self.metadata_bytes,
             max_open_tables: self.max_open_tables,
             ..Tuning::default()

@@ -1,0 +1,80 @@
+//! Spares a burst of small buffered commits a system call each.
+//!
+//! Once many have come since the last sync, the log is grown with zeros, and the next records are
+//! copied into a mapping of those. They are then in the page cache just as if they had been
+//! written, so a killed process loses none. Every sync ends the burst, so no mapping grows old.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::fs::{Mapping, OpenFile};
+
+/// Mapping a longer record's pages costs as much as the call that it saves.
+const MAX_RECORD: usize = 4 << 10;
+/// Writes of this size leave the pages that are quickest to map.
+static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
+
+pub(super) struct Burst {
+    /// How many bytes make a burst. The file is mapped up to eight times as far ahead.
+    threshold: u64,
+    /// The bytes of small records in this one so far.
+    bytes: u64,
+    mapped: Option<(Range<u64>, Box<dyn Mapping>)>,
+}
+
+impl Burst {
+    pub fn new(threshold: usize) -> Self {
+        Self { threshold: threshold as u64, bytes: 0, mapped: None }
+    }
+
+    pub fn end(&mut self) {
+        (self.bytes, self.mapped) = (0, None);
+    }
+
+    /// Writes `record` at `offset`, by whichever way is cheaper. `zeroed` is how far the file has
+    /// been grown ahead of its records.
+    #[inline]
+    pub fn write(
+        &mut self,
+        file: &OpenFile,
+        record: &[u8],
+        offset: u64,
+        zeroed: &mut u64,
+    ) -> Result<()> {
+        let end = offset + record.len() as u64;
+        if self.mapped.as_ref().is_none_or(|(extent, _)| extent.end < end) {
+            if record.len() > MAX_RECORD {
+                self.end();
+                return file.write_at(record, offset);
+            }
+            if self.bytes >= self.threshold {
+                self.map_ahead(file, offset..end, zeroed)?;
+            }
+        }
+        self.bytes += record.len() as u64;
+        match &mut self.mapped {
+            Some((extent, mapping)) => mapping.write_at(record, (offset - extent.start) as usize),
+            None => file.write_at(record, offset)?,
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn map_ahead(&mut self, file: &OpenFile, record: Range<u64>, zeroed: &mut u64) -> Result<()> {
+        self.mapped = None;
+        let piece = (2 * self.threshold).min(ZEROS.len() as u64);
+        let end = (record.end + self.bytes.min(6 * self.threshold)).next_multiple_of(piece);
+        *zeroed = record.start.max(*zeroed);
+        while *zeroed < end {
+            let len = piece - *zeroed % piece;
+            file.write_at(&ZEROS[..len as usize], *zeroed)?;
+            *zeroed += len;
+        }
+        self.mapped = file.map(record.start..end).map(|mapping| (record.start..end, mapping));
+        if self.mapped.is_none() {
+            // This log will do without.
+            self.threshold = u64::MAX;
+        }
+        Ok(())
+    }
+}
