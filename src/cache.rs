@@ -6,8 +6,8 @@
 //! item, a hit costs two cache misses, and the cache can shrink at once when
 //! memtables need the room.
 //!
-//! Small items are admitted while there is room. Otherwise an item must be offered a
-//! second time, so that reads which never repeat do not push out those that do.
+//! Small items are admitted while there is room, and after that one for each hit. Any other
+//! must be offered a second time, so that reads which never repeat do not push out those that do.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -16,13 +16,14 @@ use byteorder::{ByteOrder, LittleEndian};
 use parking_lot::RwLock;
 
 use crate::hash::{remix, scale};
-use crate::prefetch::{prefetch, prefetch_bytes};
+use crate::hint::{prefetch, prefetch_bytes};
 
 const SEGMENT_LEN: usize = 32 << 10;
 /// An item's owner (8 bytes), name (8) and length (4).
 const HEADER_LEN: usize = 20;
 /// Copying a larger item into new memory costs too much to do on the off chance.
 const SMALL_ITEM: usize = 512;
+const MAX_CREDIT: usize = 64;
 const WAYS: usize = 8;
 
 /// What an item is found by. Items never change, so nothing is ever invalidated.
@@ -50,9 +51,16 @@ struct Locked {
     shard: RwLock<Shard>,
     /// Where the shard's buckets were last, and how many: for prefetching without the lock.
     buckets: (AtomicPtr<Bucket>, AtomicUsize),
+    /// The hits that no new item has spent yet. Racing readers may lose a few.
+    credit: AtomicUsize,
 }
 
 impl Locked {
+    fn spend_credit(&self) -> bool {
+        let left = self.credit.load(Relaxed).checked_sub(1);
+        left.inspect(|&left| self.credit.store(left, Relaxed)).is_some()
+    }
+
     fn append(&self, shard: &mut Shard, key: CacheKey, item: &[u8], capacity: usize) {
         shard.append(key, item, capacity);
         self.buckets.0.store(shard.buckets.as_mut_ptr(), Relaxed);
@@ -111,6 +119,7 @@ impl Cache {
         let lock = self.shard(key);
         let shard = lock.shard.read();
         let (age, item) = shard.find(key)?;
+        lock.credit.store(MAX_CREDIT.min(lock.credit.load(Relaxed) + 1), Relaxed);
         let endangered = age < shard.segments.len() / 4 && shard.is_full(self.shard_capacity());
         let (result, copy) = (read(item), endangered.then(|| item.to_vec()));
         drop(shard);
@@ -127,7 +136,8 @@ impl Cache {
         let (lock, capacity) = (self.shard(key), self.shard_capacity());
         if item.len() <= capacity / 8
             && let Some(mut shard) = lock.shard.try_write()
-            && ((item.len() <= SMALL_ITEM && !shard.is_full(capacity)) || shard.was_wanted(key))
+            && ((item.len() <= SMALL_ITEM && (!shard.is_full(capacity) || lock.spend_credit()))
+                || shard.was_wanted(key))
         {
             lock.append(&mut shard, key, item, capacity);
         }

@@ -1,6 +1,6 @@
 //! Counting without slowing down: each thread adds to counters of its own.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use thread_local::ThreadLocal;
 
@@ -25,6 +25,8 @@ impl Count {
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Counts {
+    /// Whether its latest get found a key, which is the best guess at its next.
+    pub was_found: AtomicBool,
     pub lookups: Count,
     pub memtable_hits: Count,
     pub range_skips: Count,

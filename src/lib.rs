@@ -11,9 +11,9 @@ mod cursor;
 mod entry;
 mod error;
 mod hash;
+mod hint;
 mod keys;
 mod options;
-mod prefetch;
 
 // Parts.
 mod cache;

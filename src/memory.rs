@@ -109,6 +109,10 @@ pub(crate) struct Charge {
 }
 
 impl Charge {
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+
     pub fn add(&self, bytes: usize) {
         self.bytes.fetch_add(bytes, Relaxed);
         self.memory.used[self.by as usize].fetch_add(bytes, Relaxed);

@@ -76,7 +76,7 @@ impl Db {
     pub fn keyspace_names(&self) -> Result<Vec<String>> {
         let catalog = &self.engine().catalog;
         catalog.health.check_open()?;
-        Ok(catalog.state().keyspaces.values().map(|listed| listed.space.name.clone()).collect())
+        Ok(catalog.peek().keyspaces.values().map(|listed| listed.space.name.clone()).collect())
     }
 
     /// Removes every key of a keyspace, at constant cost. Older snapshots still see them.

@@ -1,6 +1,7 @@
 //! The reads that keyspaces, snapshots and transactions all offer.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::Guard;
 use bytes::Bytes;
@@ -53,12 +54,14 @@ impl Reading<'_> {
     pub fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Bytes>> {
         Error::check_size("key", key.len(), MAX_KEY_LEN)?;
         self.space.reads.note(&[key]);
-        let probe = Probe { wants_value, ..Probe::new(key) };
         let (tree, ceiling) = self.tree()?;
         let catalog = &self.store.engine.catalog;
         let mut counts = self.count_lookups(&tree, 1);
+        let is_likely = counts.was_found.load(Relaxed);
+        let probe = Probe { wants_value, is_likely, ..Probe::new(key) };
         let found =
             View { tree: &tree, ceiling, own: self.own.as_ref() }.find(&probe, &mut counts)?;
+        counts.was_found.store(found.is_some(), Relaxed);
         let may_expire = found.as_ref().is_some_and(|it| it.expires != NEVER);
         let value = live_value(found, || self.now());
         if may_expire

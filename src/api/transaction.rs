@@ -66,7 +66,7 @@ impl Reads {
     ) -> Option<OwnWrites> {
         for write in record::writes(&record.body()[self.own_bytes..]) {
             let write = write.expect("the record was encoded just now");
-            let new = || MemtableWriter::new(&store.engine.storage().memory, 0);
+            let new = || MemtableWriter::new(&store.engine.storage().memory, Default::default());
             self.own_writes += 1;
             self.own.entry(write.keyspace).or_insert_with(new).insert(
                 &write.entry,

@@ -25,9 +25,15 @@ pub(crate) struct Job {
     pub below: Vec<Arc<Run>>,
     /// Where the output goes.
     pub level: u8,
+    /// Whether it was slow reads that asked for it, and not the tree's shape.
+    pub is_for_readers: bool,
 }
 
 impl Job {
+    pub fn new(action: Action, inputs: Vec<Arc<Run>>, below: Vec<Arc<Run>>, level: u8) -> Self {
+        Self { action, inputs, below, level, is_for_readers: false }
+    }
+
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.inputs.iter().flat_map(|run| &run.tables)
     }

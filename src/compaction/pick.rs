@@ -59,7 +59,7 @@ pub(crate) fn pick(
             let job = empty_level0(runs, first_level, sizes)?;
             let entries: u64 = job.tables().map(|table| table.meta.census.entries).sum();
             let cost = (entries * DETOUR_PER_ENTRY).max(job.bytes() / 2);
-            (detours >= cost).then_some((0.0, job))
+            (detours >= cost).then_some((0.0, Job { is_for_readers: true, ..job }))
         }
     }
 }
@@ -107,12 +107,7 @@ fn free_move(runs: &[Arc<Run>], sizes: Sizes, filter_bits: f64) -> Option<Job> {
         };
         let free = Run::new(run.level, run.tables.iter().filter(is_free).cloned().collect())?;
         let is_worthwhile = !sizes.is_small(free.bytes, free.keys());
-        is_worthwhile.then(|| Job {
-            action: Action::Move,
-            inputs: vec![free],
-            below: Vec::new(),
-            level: LAST_LEVEL,
-        })
+        is_worthwhile.then(|| Job::new(Action::Move, vec![free], Vec::new(), LAST_LEVEL))
     })
 }
 
@@ -127,12 +122,7 @@ fn empty_level0(runs: &[Arc<Run>], first_level: u8, sizes: Sizes) -> Option<Job>
     while let Some(next) = level0.get(count).filter(|next| next.bytes <= 2 * bytes) {
         (count, bytes) = (count + 1, bytes + next.bytes);
     }
-    Some(Job {
-        action: Action::Merge,
-        inputs: runs[..count].to_vec(),
-        below: runs[count..].to_vec(),
-        level: 0,
-    })
+    Some(Job::new(Action::Merge, runs[..count].to_vec(), runs[count..].to_vec(), 0))
 }
 
 /// Merges down the table that has the least to rewrite below it, for its size.
@@ -154,7 +144,7 @@ fn merge_into(runs: &[Arc<Run>], mut inputs: Vec<Arc<Run>>, level: u8, sizes: Si
         inputs.extend(target.part(with_small_neighbours(target, target.overlapping(&span), sizes)));
     }
     let below = runs.iter().filter(|run| run.level > level).cloned().collect();
-    Job { action: Action::Merge, inputs, below, level }
+    Job::new(Action::Merge, inputs, below, level)
 }
 
 /// Taking these along keeps small tables from piling up.
@@ -173,12 +163,7 @@ pub(crate) fn everything_in(runs: &[Arc<Run>], mut span: Span) -> Option<Job> {
             runs.iter().filter_map(|run| run.part(run.overlapping(&span))).collect();
         let wider = hull(&inputs)?.hull(&span);
         if wider == span {
-            return Some(Job {
-                action: Action::Merge,
-                inputs,
-                below: Vec::new(),
-                level: LAST_LEVEL,
-            });
+            return Some(Job::new(Action::Merge, inputs, Vec::new(), LAST_LEVEL));
         }
         span = wider;
     }

@@ -12,7 +12,7 @@ use crate::keys::Span;
 use crate::range_deletes::RangeTombstone;
 use crate::storage::Storage;
 use crate::table::{Purpose, Table, TablePlan};
-use crate::tree::{Merge, Run, Shadows, View};
+use crate::tree::{Merge, Run, Shadows, Tree, View};
 
 /// Each thread has buffers of its own, which the memory budget has to cover.
 const MAX_THREADS: usize = 4;
@@ -25,6 +25,8 @@ pub(crate) struct Rewrite<'a> {
     pub below: &'a [Arc<Run>],
     pub horizon: &'a Horizon,
     pub plan: TablePlan,
+    /// Whether the work is for the sake of readers, who should not have to wait for a processor.
+    pub spares_a_core: bool,
     /// Polled as the work goes on. Saying yes ends it with `Closed`.
     pub should_stop: &'a (dyn Fn() -> bool + Sync),
 }
@@ -60,20 +62,26 @@ impl Rewrite<'_> {
 
     /// Cuts the keys into spans of about equal bytes, one for each thread.
     fn parts(&self) -> Result<Vec<Span>> {
+        /// How many places in each table or memtable are considered for a cut.
+        const MARKS: usize = 32;
+        let Tree { memtables, .. } = self.inputs.tree;
         let tables = || self.inputs.tree.tables();
-        let bytes: u64 = tables().map(|table| table.meta.size).sum();
-        let worthwhile = (2 * bytes / Sizes::of(self.storage).table_bytes.max(1)) as usize;
+        let in_memory = memtables.iter().map(|memtable| memtable.bytes() as u64);
+        let bytes: u64 = tables().map(|table| table.meta.size).chain(in_memory).sum();
+        let worthwhile = (3 * bytes / Sizes::of(self.storage).table_bytes.max(1)) as usize;
         if worthwhile < 2 || !self.storage.tuning.threads {
             return Ok(vec![Span::ALL]);
         }
-        let count = std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MAX_THREADS)
-            .min(worthwhile);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let count = (cores - usize::from(self.spares_a_core)).clamp(1, MAX_THREADS.min(worthwhile));
         let mut marks = Vec::new();
+        for memtable in memtables {
+            let weight = (memtable.bytes() / MARKS) as u64;
+            marks.extend(memtable.quantiles(MARKS).into_iter().map(|key| (key, weight)));
+        }
         for table in tables() {
             let separators = table.layout()?.directory.separators();
-            let picked = (0..separators.len()).step_by(separators.len() / 32 + 1);
+            let picked = (0..separators.len()).step_by(separators.len() / MARKS + 1);
             let weight = table.meta.size / picked.len().max(1) as u64;
             marks.extend(picked.map(|page| (Bytes::from(separators.key(page)), weight)));
         }

@@ -31,7 +31,7 @@ pub(crate) fn covered_tables(runs: &[Arc<Run>], oldest_reader: SeqNo) -> Result<
         };
         let inputs: Vec<_> = runs[at + 1..].iter().filter_map(covered).collect();
         if !inputs.is_empty() {
-            return Ok(Some(Job { action: Action::Drop, inputs, below: Vec::new(), level: 0 }));
+            return Ok(Some(Job::new(Action::Drop, inputs, Vec::new(), 0)));
         }
     }
     Ok(None)

@@ -183,6 +183,12 @@ impl Catalog {
         self.state.load_full()
     }
 
+    /// [`Self::state`], for a glance.
+    #[inline]
+    pub fn peek(&self) -> Guard<Arc<State>> {
+        self.state.load()
+    }
+
     #[inline]
     pub(super) fn backlog(&self) -> usize {
         self.backlog.load(Relaxed)

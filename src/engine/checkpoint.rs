@@ -44,6 +44,7 @@ impl Engine {
                 below: &tree.runs,
                 horizon: &Horizon { snapshots: vec![ceiling], now: 0 },
                 plan: plan::for_ingest(settings, &tree.runs),
+                spares_a_core: false,
                 should_stop: &|| self.catalog.health.is_closed(),
             }
             .run()?;

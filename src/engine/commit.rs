@@ -70,15 +70,17 @@ impl Committer {
         let mut writer = self.lock()?;
         spaces.iter().try_for_each(|space| space.check_exists())?;
         validate()?;
-        // The memtable's cache misses then pass while the log's system call runs.
-        for write in record::writes(record.body()).take(PREFETCHED_WRITES).flatten() {
-            writer.generation.prefetch(&write);
-        }
+        // The memtable's cache misses then pass while the log is written.
+        let first = record::writes(record.body()).take(PREFETCHED_WRITES).flatten();
+        first.for_each(|write| writer.generation.prefetch(&write));
         if record.writes > 0 {
             self.append(&mut writer, record, durability)?;
         }
         let mut seq = timeline.applied();
+        let ahead = if record.writes > PREFETCHED_WRITES { record.body() } else { &[] };
+        let mut ahead = record::writes(ahead).skip(PREFETCHED_WRITES).flatten();
         for write in record::writes(record.body()) {
+            ahead.next().inspect(|write| writer.generation.prefetch(write));
             let write = write.expect("the record was encoded just now");
             let space = || spaces.iter().find(|it| it.id == write.keyspace).expect("it is listed");
             seq += 1;

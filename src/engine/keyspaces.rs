@@ -16,8 +16,7 @@ impl Engine {
         Error::check_size("keyspace name", name.len(), MAX_NAME_LEN)?;
         options.check()?;
         let is_read_only = self.catalog.health.is_read_only();
-        let state = self.catalog.state();
-        match state.find(name) {
+        match self.catalog.peek().find(name) {
             Some(listed) if is_read_only || options.or(listed.options) == listed.options => {
                 return Ok(listed.space.clone());
             }

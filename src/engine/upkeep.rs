@@ -105,6 +105,7 @@ impl Upkeep {
                 below: &listed.runs,
                 horizon: &catalog.timeline.horizon(),
                 plan: plan::for_flush(state.settings(listed), memtable, &listed.runs),
+                spares_a_core: false,
                 should_stop: &|| false,
             }
             .run()?;
@@ -151,14 +152,13 @@ impl Upkeep {
                 && pick::level0_runs(&listed.runs) < 2 * pick::LEVEL0_RUNS;
             (caller == Caller::Anybody || !may_wait).then_some((score, listed.space.id, job))
         });
-        let Some((score, id, job)) = due.max_by(|a, b| a.0.total_cmp(&b.0)) else {
+        let Some((_, id, job)) = due.max_by(|a, b| a.0.total_cmp(&b.0)) else {
             return Ok(false);
         };
         // The newest flush is the best guess at the next, unless it was reads that asked for this.
-        let next_flush =
-            if score >= 1.0 { state.keyspaces[&id].space.flushed_keys.load(Relaxed) } else { 0 };
+        let flushed_keys = state.keyspaces[&id].space.flushed_keys.load(Relaxed);
         drop(state);
-        self.run(id, &job, next_flush, caller).map(|()| true)
+        self.run(id, &job, if job.is_for_readers { 0 } else { flushed_keys }, caller).map(|()| true)
     }
 
     /// Merges all of a keyspace's tables that have to do with `span` into the last level.
@@ -202,6 +202,7 @@ impl Upkeep {
                     below: &job.below,
                     horizon: &catalog.timeline.horizon(),
                     plan,
+                    spares_a_core: job.is_for_readers,
                     should_stop: &|| self.should_stop(caller),
                 }
                 .run();

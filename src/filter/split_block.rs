@@ -11,7 +11,7 @@ use super::interface::{Filter, hash_then_probe};
 use super::shape::{BLOCK_WORDS, Kind, Shape};
 use super::{native, rate};
 use crate::error::Result;
-use crate::prefetch::prefetch;
+use crate::hint::prefetch;
 use crate::sketch::Estimate;
 
 /// The top five bits of a hash times one of these choose its bit in the matching word.

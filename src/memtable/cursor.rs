@@ -36,11 +36,17 @@ impl MemtableCursor {
         Span::of(&(key(0)..=key(self.strip.len() - 1)))
     }
 
+    pub(super) fn every_nth_key(&self, n: usize) -> impl Iterator<Item = &[u8]> {
+        self.strip.iter().skip(n / 2).step_by(n).map(|&id| Node::new(&self.arena, id).key())
+    }
+
     /// Goes to the nearest key on one side of the gap before `bound`. `None` is past every key.
     pub fn seek(&mut self, bound: Option<&[u8]>, direction: Direction) {
         let below = bound.map_or(self.strip.len(), |bound| {
-            self.strip
-                .partition_point(|&id| compare(Node::new(&self.arena, id).key(), bound).is_lt())
+            let is_below = |&id: &NodeId| compare(Node::new(&self.arena, id).key(), bound).is_lt();
+            // Where keys are written in order, seeks mostly fall past the older strips.
+            let is_past = self.strip.last().is_some_and(is_below);
+            if is_past { self.strip.len() } else { self.strip.partition_point(is_below) }
         });
         self.at = if direction == Direction::Forward { below } else { below.wrapping_sub(1) };
         self.settle(direction);

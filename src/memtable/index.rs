@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::arena::{Link, NodeId};
 use crate::hash::scale;
-use crate::prefetch::{prefetch, prefetch_bytes};
+use crate::hint::{prefetch, prefetch_bytes};
 
 const ONES: u64 = u64::MAX / 255;
 

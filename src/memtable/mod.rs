@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use self::arena::{Arena, ArenaWriter, Link};
@@ -117,6 +118,19 @@ impl Memtable {
         }
     }
 
+    /// Up to `count` keys that cut the rest into even shares.
+    pub fn quantiles(&self, count: usize) -> Vec<Bytes> {
+        let mut keys = Vec::new();
+        self.cursors(SeqNo::MAX, Versions::Newest, |cursor| {
+            keys.extend(cursor.every_nth_key(self.keys() / count + 1).map(Bytes::copy_from_slice));
+        });
+        keys
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.arena.charge.bytes()
+    }
+
     /// The least span that holds every key, leaving range tombstones aside.
     pub fn span(&self) -> Option<Span> {
         let mut span: Option<Span> = None;
@@ -140,6 +154,13 @@ impl Memtable {
     }
 }
 
+/// How much a memtable holds: the best guess at how much its successor will.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extent {
+    keys: usize,
+    bytes: usize,
+}
+
 /// The right to write to a memtable. There is one for each.
 pub(crate) struct MemtableWriter {
     memtable: Arc<Memtable>,
@@ -148,9 +169,10 @@ pub(crate) struct MemtableWriter {
 }
 
 impl MemtableWriter {
-    pub fn new(memory: &Arc<Memory>, expected_keys: usize) -> Self {
-        let index = Index::with_capacity(expected_keys);
-        let arena = ArenaWriter::new(memory.charge(Use::Memtables, index.bytes()));
+    pub fn new(memory: &Arc<Memory>, expected: Extent) -> Self {
+        let index = Index::with_capacity(expected.keys);
+        let arena =
+            ArenaWriter::new(memory.charge(Use::Memtables, index.bytes()), expected.bytes);
         let mut indexes = [const { OnceLock::new() }; 24];
         indexes[0] = index.into();
         let memtable = Arc::new(Memtable {
@@ -168,6 +190,10 @@ impl MemtableWriter {
 
     pub fn memtable(&self) -> &Arc<Memtable> {
         &self.memtable
+    }
+
+    pub fn extent(&self) -> Extent {
+        Extent { keys: self.memtable.keys(), bytes: self.arena.used() }
     }
 
     /// The memory that the writes so far need.

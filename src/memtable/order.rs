@@ -53,6 +53,10 @@ impl Order {
 
 /// Gallops through the longer list, so that most of its keys are never looked at.
 fn merge(arena: &Arena, a: &[NodeId], b: &[NodeId]) -> Vec<NodeId> {
+    let key = |&id| Node::new(arena, id).key();
+    if a.last().map(key) < b.first().map(key) {
+        return [a, b].concat();
+    }
     let (mut long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
     let mut merged = Vec::with_capacity(a.len() + b.len());
     for (done, &id) in short.iter().enumerate() {
@@ -87,22 +91,22 @@ fn sort(arena: &Arena, ids: &mut [NodeId]) {
         let mut start = range.start;
         let items = &mut items[range];
         let sample = &key(items[0].1)[known..];
-        let mut shared = sample.len();
-        for &(_, id) in items.iter() {
-            shared = shared_prefix_len(&sample[..shared], &key(id)[known..]);
-            if shared == 0 {
-                break;
+        let mut shared = shared_prefix_len(sample, &key(items[items.len() - 1].1)[known..]);
+        // Mostly all keys share what the first and the last do. If not, a second pass has it right.
+        let mut guessed = None;
+        while guessed.replace(shared) != Some(shared) {
+            for at in 0..items.len() {
+                if let Some(&(_, ahead)) = items.get(at + 16) {
+                    arena.prefetch(ahead, 2);
+                }
+                let rest = &key(items[at].1)[known..];
+                shared = shared_prefix_len(&sample[..shared], rest);
+                // The low byte tells a key that ends here from one that goes on with zeros.
+                items[at].0 =
+                    head(&rest[shared..]) & !0xff | MORE.min((rest.len() - shared) as u64);
             }
         }
         let depth = known + shared;
-        for at in 0..items.len() {
-            if let Some(&(_, ahead)) = items.get(at + 8) {
-                arena.prefetch(ahead, 2);
-            }
-            // The low byte tells a key that ends here from one that goes on with zeros.
-            let rest = &key(items[at].1)[depth..];
-            items[at].0 = head(rest) & !0xff | MORE.min(rest.len() as u64);
-        }
         items.sort_unstable_by_key(|&(head, _)| head);
         for tied in items.chunk_by(|a, b| a.0 == b.0) {
             if tied.len() > 1 {

@@ -12,7 +12,7 @@ use super::layout::{Directory, PAGE_WORDS};
 use super::output::Output;
 use super::properties::Properties;
 use super::summary::SummaryBuilder;
-use crate::entry::{Entry, Kind, NEVER};
+use crate::entry::{Entry, Kind, NEVER, SeqNo};
 use crate::error::Result;
 use crate::filter::plan;
 use crate::filter::word::WordFilter;
@@ -41,6 +41,7 @@ pub(crate) struct TableBuilder {
     out: Output,
     settings: Settings,
     properties: Properties,
+    min_seq: SeqNo,
     first_key: Bytes,
     block: Vec<u8>,
     block_target: usize,
@@ -69,6 +70,7 @@ impl TableBuilder {
                 fingerprint_bits,
                 ..Properties::default()
             },
+            min_seq: SeqNo::MAX,
             first_key: Bytes::new(),
             block: Vec::new(),
             block_target: storage.tuning.block_bytes,
@@ -113,6 +115,7 @@ impl TableBuilder {
 
         self.properties.key_bytes += entry.key.len() as u64;
         self.properties.value_bytes += entry.value.len() as u64;
+        self.min_seq = self.min_seq.min(entry.seq);
         let census = &mut self.properties.census;
         census.entries += 1;
         census.tombstones += u64::from(entry.kind == Kind::Tombstone);
@@ -175,7 +178,7 @@ impl TableBuilder {
         );
         out.whole(Section::Directory, &directory)?;
         out.whole(Section::Properties, &properties.encode())?;
-        out.finish(properties, &directory)
+        Ok(Table { min_seq: self.min_seq, ..out.finish(properties, &directory)? })
     }
 
     fn complete_census(&mut self, range_tombstones: &[RangeTombstone]) {

@@ -17,9 +17,9 @@ use byteorder::{ByteOrder, LittleEndian};
 
 use crate::codec::Damage;
 use crate::filter::solved::{self, GROUP_KEYS};
-use crate::key_index::{self, KeyIndex};
+use crate::hint::{prefetch, prefetch_bytes};
+use crate::key_index::{self, KeyIndex, NEAR};
 use crate::keys::shared_prefix_len;
-use crate::prefetch::{prefetch, prefetch_bytes};
 
 /// A page ends with the first group that takes it past this.
 const PAGE_LEN: usize = 2400;
@@ -53,12 +53,13 @@ impl<'a> IndexPage<'a> {
         Self { separators: KeyIndex::new(bytes), bytes }
     }
 
-    /// Asks for all the heads at once, which a binary search would wait for one by one, and for
-    /// the bounds of the block that lies `share` 256ths of the way through the page.
+    /// Asks for what a search that ends `share` 256ths of the way through about so many blocks
+    /// will want: the header, the nearby heads, the block's bounds and the base.
     #[inline(always)]
-    pub fn prefetch(bytes: &[u8], share: usize) {
-        let blocks = bytes.len() / (BLOCK_OVERHEAD + 2);
-        prefetch_bytes(bytes.as_ptr(), 8 * blocks + 64);
+    pub fn prefetch(bytes: &[u8], blocks: usize, share: usize) {
+        prefetch(bytes.as_ptr());
+        let first = (blocks * share / 256).saturating_sub(NEAR / 2);
+        prefetch_bytes(bytes.as_ptr().wrapping_add(8 * first), 8 * NEAR + 128);
         prefetch(bytes.as_ptr_range().end.wrapping_sub(8 + 4 * blocks * (256 - share) / 256));
         prefetch(bytes.as_ptr_range().end.wrapping_sub(8));
     }
@@ -87,8 +88,8 @@ impl<'a> IndexPage<'a> {
 
     /// The block that holds `key`, if any does. The directory has chosen this page for it.
     #[inline(always)]
-    pub fn block_for(&self, key: &[u8]) -> usize {
-        self.separators.count_below(key).min(self.blocks() - 1)
+    pub fn block_for(&self, key: &[u8], share: Option<usize>) -> usize {
+        self.separators.count_below_near(key, share).min(self.blocks() - 1)
     }
 
     /// The block in which the file's byte at `offset` lies.

@@ -34,7 +34,7 @@ impl Table {
                     let here = bounds.map(|bound| bound.filter(|&(_, at)| at == page));
                     (
                         group(index.blocks() - 1),
-                        here.map(|bound| Some(group(index.block_for(bound?.0)))),
+                        here.map(|bound| Some(group(index.block_for(bound?.0, None)))),
                     )
                 })?;
             found = [0, 1].map(|end| found[end].or(within[end].map(|group| groups + group)));

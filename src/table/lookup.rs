@@ -17,8 +17,8 @@ use crate::filter::solved;
 use crate::filter::word::{self, WordFilter};
 use crate::frame;
 use crate::hash::key_hash;
+use crate::hint::{prefetch, prefetch_bytes};
 use crate::keys::equal;
-use crate::prefetch::{prefetch, prefetch_bytes};
 
 /// A thread keeps no buffer larger than this between lookups.
 const MAX_KEPT: usize = 128 << 10;
@@ -29,13 +29,21 @@ pub(crate) struct Probe<'a> {
     pub key: &'a [u8],
     pub hash: u64,
     pub wants_value: bool,
+    /// Whether it is expected to be there. That changes only the order in which memory is asked.
+    pub is_likely: bool,
     pub purpose: Purpose,
 }
 
 impl<'a> Probe<'a> {
     #[inline]
     pub fn new(key: &'a [u8]) -> Self {
-        Self { key, hash: key_hash(key), wants_value: true, purpose: Purpose::Query }
+        Self {
+            key,
+            hash: key_hash(key),
+            wants_value: true,
+            is_likely: false,
+            purpose: Purpose::Query,
+        }
     }
 
     /// For the store's own questions about a key.
@@ -58,6 +66,14 @@ pub(crate) struct Found {
     pub seq: SeqNo,
     pub expires: Millis,
     pub kind: Kind,
+}
+
+/// Where in the index a key is to be looked for.
+#[derive(Clone, Copy)]
+pub(crate) struct Approach {
+    page: usize,
+    /// A guess at how far through the page, in 256ths.
+    share: Option<usize>,
 }
 
 /// What the index and the block filter say of a key.
@@ -150,7 +166,7 @@ impl Table {
     /// The index page for a key, if it is not past the last block. All that the next steps
     /// are likely to want starts loading, so that their cache misses overlap.
     #[inline]
-    pub fn approach(&self, probe: &Probe) -> Result<Option<usize>> {
+    pub fn approach(&self, probe: &Probe) -> Result<Option<Approach>> {
         let layout = self.layout()?;
         let Some(page) = layout.directory.page_for(probe.key) else { return Ok(None) };
         let share = self.prefetch_index(layout, page, probe.key);
@@ -160,20 +176,19 @@ impl Table {
                 None => prefetch_bytes(filters.as_ptr(), filters.len()),
             }
         }
-        self.storage().memory.cache.prefetch(self.cache_key(probe));
-        Ok(Some(page))
+        Ok(Some(Approach { page, share }))
     }
 
     /// Asks the index page for the key's block, and then that block's filter.
     #[inline]
-    pub fn locate(&self, page: Option<usize>, probe: &Probe) -> Result<Located> {
+    pub fn locate(&self, approach: Option<Approach>, probe: &Probe) -> Result<Located> {
         let layout = self.layout()?;
-        let Some(page) = page else { return Ok(Located::PastTheBlocks) };
+        let Some(Approach { page, share }) = approach else { return Ok(Located::PastTheBlocks) };
         let bits = layout.properties.fingerprint_bits;
         let (filter, block) =
             self.page(layout, (Section::Index, page), probe.purpose, |bytes| {
                 let index = IndexPage::new(bytes);
-                let block = index.block_for(probe.key);
+                let block = index.block_for(probe.key, share);
                 (index.filter_range(block, bits), index.extent(block))
             })?;
         if bits == 0 {
@@ -187,17 +202,30 @@ impl Table {
         }
     }
 
-    /// Looks for the newest version at or below `ceiling`, starting in the key's first block.
-    pub fn fetch(&self, block: Range<u64>, probe: &Probe, ceiling: SeqNo) -> Result<Fetched> {
-        // The cache has only a table's newest version of a key, so older snapshots go past it.
+    /// Starts loading what [`Self::cached`] will want.
+    #[inline(always)]
+    pub fn prefetch_cached(&self, probe: &Probe) {
+        self.storage().memory.cache.prefetch(self.cache_key(probe));
+    }
+
+    /// What the cache knows of a key. It has only a table's newest version, so for an older
+    /// snapshot it may know the key and still find nothing.
+    #[inline]
+    pub fn cached(&self, probe: &Probe, ceiling: SeqNo) -> Fetched {
         let cached = self.storage().memory.cache.get(self.cache_key(probe), |bytes| {
             let entry = self.floored(Entry::decode(&mut Reader(bytes)).ok()?);
             (entry.key == probe.key && entry.seq <= ceiling).then(|| probe.found(&entry))
         });
-        if let Some(Some(found)) = cached {
-            return Ok(Fetched { found: Some(found), has_key: true, bytes_read: 0 });
+        Fetched { has_key: cached.is_some(), found: cached.flatten(), bytes_read: 0 }
+    }
+
+    /// Looks for the newest version at or below `ceiling`, starting in the key's first block.
+    pub fn fetch(&self, block: Range<u64>, probe: &Probe, ceiling: SeqNo) -> Result<Fetched> {
+        let cached = self.cached(probe, ceiling);
+        if cached.found.is_some() {
+            return Ok(cached);
         }
-        let offer = cached.is_none() && probe.purpose == Purpose::Query;
+        let offer = !cached.has_key && probe.purpose == Purpose::Query;
         let search =
             |scratch: &mut Scratch| self.search(scratch, block.clone(), probe, ceiling, offer);
         let kept = SCRATCH.try_with(|scratch| {

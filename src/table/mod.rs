@@ -32,9 +32,10 @@ pub(crate) use self::builder::{TableBuilder, TablePlan};
 pub(crate) use self::cursor::TableCursor;
 use self::footer::{Footer, Section};
 use self::layout::Layout;
-pub(crate) use self::lookup::{Found, Located, Probe};
+pub(crate) use self::lookup::{Approach, Fetched, Found, Located, Probe};
 use self::properties::TableMeta;
 use crate::codec::Damage;
+use crate::entry::SeqNo;
 use crate::error::{Error, Result};
 use crate::frame;
 use crate::keys::Span;
@@ -54,6 +55,8 @@ pub(crate) enum Purpose {
 pub(crate) struct Table {
     pub meta: TableMeta,
     pub file: TableFile,
+    /// No entry is older. It is not stored, since no snapshot outlives the process.
+    pub min_seq: SeqNo,
     /// Unique in the process, unlike the file's number.
     id: u64,
     layout: OnceLock<(Layout, Charge)>,
@@ -70,6 +73,7 @@ impl Table {
         Self {
             meta,
             file,
+            min_seq: 0,
             id,
             layout: OnceLock::new(),
             resident: Default::default(),

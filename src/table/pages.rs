@@ -14,7 +14,7 @@ use super::{Purpose, Table};
 use crate::cache::CacheKey;
 use crate::error::Result;
 use crate::frame::{self, Payload};
-use crate::prefetch::prefetch_bytes;
+use crate::hint::prefetch_bytes;
 
 const EVEN_BYTES_PER_BLOCK: u64 = 24;
 
@@ -128,23 +128,25 @@ impl Table {
     pub(super) fn prefetch_index(&self, layout: &Layout, page: usize, key: &[u8]) -> Option<usize> {
         let bytes = self.resident_page(layout, Section::Index, page)?;
         // Long separators mean clustered keys, whose heads tie.
-        let is_even = self.meta.index_bytes < layout.properties.blocks * EVEN_BYTES_PER_BLOCK;
-        let share = is_even.then(|| layout.directory.separators().share_of_way(key, page));
-        match share {
-            Some(share) => IndexPage::prefetch(bytes, share),
-            None => prefetch_bytes(bytes.as_ptr(), bytes.len().min(4096)),
+        let (all_bytes, all_blocks) = (self.meta.index_bytes, layout.properties.blocks);
+        if all_bytes >= all_blocks * EVEN_BYTES_PER_BLOCK {
+            prefetch_bytes(bytes.as_ptr(), bytes.len().min(4096));
+            return None;
         }
-        share
+        let share = layout.directory.separators().share_of_way(key, page);
+        let blocks = bytes.len() as f32 * (all_blocks as f32 / all_bytes as f32);
+        IndexPage::prefetch(bytes, (blocks as usize).min(bytes.len()), share);
+        Some(share)
     }
 
     /// The block that holds `key`, or else the first key above it. `None` if all keys are below.
     pub fn block_for(&self, key: &[u8], purpose: Purpose) -> Result<Option<Range<u64>>> {
         let layout = self.layout()?;
         let Some(page) = layout.directory.page_for(key) else { return Ok(None) };
-        self.prefetch_index(layout, page, key);
+        let share = self.prefetch_index(layout, page, key);
         self.page(layout, (Section::Index, page), purpose, |bytes| {
             let index = IndexPage::new(bytes);
-            Some(index.extent(index.block_for(key)))
+            Some(index.extent(index.block_for(key, share)))
         })
     }
 

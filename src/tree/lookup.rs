@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{Rank, View};
+use super::{Rank, Run, View};
 use crate::counters::Counts;
 use crate::entry::{Kind, NEVER, SeqNo};
 use crate::error::Result;
 use crate::filter::word;
-use crate::table::{Found, Located, Probe, Table};
+use crate::table::{Approach, Fetched, Found, Located, Probe, Table};
 
 /// How many keys of a batch go through a stage together: enough to overlap their cache
 /// misses, and few enough that what is prefetched is still there when it is wanted.
@@ -23,6 +23,7 @@ const PREFETCHED_RUNS: usize = 8;
 pub(crate) enum Step {
     NotInMemtable,
     InMemtable,
+    /// No table of the run spans the key, or all of it is newer than the reader.
     OutOfRange,
     TableFilterSaidNo,
     BlockFilterSaidNo,
@@ -70,13 +71,17 @@ impl View<'_> {
         self.tree.memtables.iter().for_each(|memtable| memtable.prefetch(probe.hash));
         let mut tables = [None; PREFETCHED_RUNS];
         for (table, run) in tables.iter_mut().zip(&self.tree.runs) {
-            *table = run.table_for(probe.key).inspect(|table| table.prefetch_filter(probe.hash));
+            *table = self.table_in(run, probe).inspect(|table| table.prefetch_filter(probe.hash));
+        }
+        let last = self.tree.runs.len().wrapping_sub(1);
+        if let Some(Some(table)) = tables.get(last).filter(|_| probe.is_likely) {
+            table.prefetch_cached(probe);
         }
         if let Some(found) = self.find_in_memtables(probe, observer)? {
             return Ok(Some(found));
         }
         for (at, (rank, run)) in self.runs().enumerate() {
-            let Some(table) = tables.get(at).copied().unwrap_or_else(|| run.table_for(probe.key))
+            let Some(table) = tables.get(at).copied().unwrap_or_else(|| self.table_in(run, probe))
             else {
                 observer.saw(rank, Step::OutOfRange);
                 continue;
@@ -84,11 +89,20 @@ impl View<'_> {
             let (word, probes) = table.filter_word(probe)?;
             if !word::passes(word, probe.hash, probes) {
                 observer.saw(rank, Step::TableFilterSaidNo);
-            } else if let Some(block) =
-                locate(rank, table, table.approach(probe)?, probe, observer)?
-                && let Some(found) = self.find_in_block(rank, table, block, probe, observer)?
+                continue;
+            }
+            // A key that has come this far is most likely here, and a hit needs no index.
+            if probe.is_likely
+                && at == last
+                && let hit @ Fetched { found: Some(_), .. } = table.cached(probe, self.ceiling)
             {
-                return Ok(Some(found));
+                return self.find_in_table(rank, table, probe, observer, || Ok(hit));
+            }
+            if let Some(block) = locate(rank, table, table.approach(probe)?, probe, observer)? {
+                let fetch = || table.fetch(block, probe, self.ceiling);
+                if let Some(found) = self.find_in_table(rank, table, probe, observer, fetch)? {
+                    return Ok(Some(found));
+                }
             }
         }
         Ok(None)
@@ -116,7 +130,7 @@ impl View<'_> {
             for chunk in pending.chunks(LANES) {
                 lanes.clear();
                 for &at in chunk {
-                    match run.table_for(probes[at].key) {
+                    match self.table_in(run, &probes[at]) {
                         Some(table) => lanes.push((at, table)),
                         None => observer.saw(rank, Step::OutOfRange),
                     }
@@ -136,10 +150,16 @@ impl View<'_> {
             // A thread keeps the block it read last, so in this order each is read once.
             blocks.sort_unstable_by_key(|(table, block, _)| (table.meta.number, block.start));
             for (table, block, at) in blocks.drain(..) {
-                results[at] = self.find_in_block(rank, table, block, &probes[at], observer)?;
+                let fetch = || table.fetch(block, &probes[at], self.ceiling);
+                results[at] = self.find_in_table(rank, table, &probes[at], observer, fetch)?;
             }
         }
         Ok(results)
+    }
+
+    #[inline(always)]
+    fn table_in<'r>(self, run: &'r Run, probe: &Probe) -> Option<&'r Table> {
+        if run.min_seq <= self.ceiling { run.table_for(probe.key) } else { None }
     }
 
     #[inline(always)]
@@ -159,19 +179,21 @@ impl View<'_> {
         Ok(None)
     }
 
-    fn find_in_block(
+    /// The end of a lookup that a table's filters have let through.
+    #[inline]
+    fn find_in_table(
         self,
         rank: Rank,
         table: &Table,
-        block: Range<u64>,
         probe: &Probe,
         observer: &mut impl Observer,
+        fetch: impl FnOnce() -> Result<Fetched>,
     ) -> Result<Option<Found>> {
         // Range tombstones matter only to keys that exist, so absent keys never pay for them.
         if let Some(deleted) = self.range_delete(probe.key, rank - 1, None, observer)? {
             return Ok(Some(deleted));
         }
-        let fetched = table.fetch(block, probe, self.ceiling)?;
+        let fetched = fetch()?;
         let (bytes_read, has_key) = (fetched.bytes_read, fetched.has_key);
         observer.saw(rank, Step::Searched { bytes_read, has_key, found: fetched.found.is_some() });
         match &fetched.found {
@@ -233,12 +255,15 @@ fn sieve(
 fn locate(
     rank: Rank,
     table: &Table,
-    page: Option<usize>,
+    approach: Option<Approach>,
     probe: &Probe,
     observer: &mut impl Observer,
 ) -> Result<Option<Range<u64>>> {
-    match table.locate(page, probe)? {
-        Located::InBlock(block) => return Ok(Some(block)),
+    match table.locate(approach, probe)? {
+        Located::InBlock(block) => {
+            table.prefetch_cached(probe);
+            return Ok(Some(block));
+        }
         Located::FilteredOut => observer.saw(rank, Step::BlockFilterSaidNo),
         Located::PastTheBlocks => observer.saw(rank, Step::OutOfRange),
     }

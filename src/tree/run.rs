@@ -23,6 +23,8 @@ pub(crate) struct Run {
     /// A `KeyIndex` of where the tables start.
     starts: Vec<u8>,
     pub bytes: u64,
+    /// A reader before this sees none of its keys.
+    pub min_seq: SeqNo,
     pub max_seq: SeqNo,
     has_range_deletes: bool,
     range_deletes: OnceLock<(Arc<RangeDeletes>, Charge)>,
@@ -36,11 +38,13 @@ impl Run {
         let has_range_deletes = tables.iter().any(|table| table.meta.census.range_tombstones > 0);
         let bytes = tables.iter().map(|table| table.meta.size).sum();
         let max_seq = tables.iter().map(|table| table.meta.max_seq()).max()?;
+        let min_seq = tables.iter().map(|it| it.min_seq.max(it.meta.seq_floor)).min()?;
         Some(Arc::new(Self {
             level,
             tables,
             starts,
             bytes,
+            min_seq,
             max_seq,
             has_range_deletes,
             range_deletes: OnceLock::new(),

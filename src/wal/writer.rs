@@ -72,7 +72,7 @@ impl LogWriter {
             written: len,
             deferred: Vec::new(),
             zeroed: 0,
-burst: Burst::new(storage.tuning.burst_bytes),
+            burst: Burst::new(storage.tuning.burst_bytes),
         })
     }
 

@@ -350,9 +350,12 @@ impl File for Handle {
 
     /// It refuses now and then, as a real one may.
     fn map(&self, extent: Range<u64>) -> Option<Box<dyn Mapping>> {
-        assert!(self.access == Access::Write && extent.end <= self.inode.lock().cached.len() as u64);
+        assert!(
+            self.access == Access::Write && extent.end <= self.inode.lock().cached.len() as u64
+        );
         let (fs, inode) = (self.fs.clone(), self.inode.clone());
-        (self.fs.0.state.lock().rng.u8(..16) > 0).then(|| Box::new(Pages { fs, inode, extent }) as _)
+        (self.fs.0.state.lock().rng.u8(..16) > 0)
+            .then(|| Box::new(Pages { fs, inode, extent }) as _)
     }
 
     fn size(&self) -> io::Result<u64> {
