@@ -58,22 +58,23 @@ pub struct Blocks<'a> {
     last: Option<(Vec<u8>, SeqNo)>,
 }
 
-impl<'a> Blocks<'a> {
-    pub(super) fn new(table: &'a TableFile) -> Self {
-        let end =
-            table.footer.as_ref().map_or(table.size, |footer| footer.extent(Section::Data).end);
-        Self {
-            table,
+impl TableFile {
+    /// Walks the data blocks. This needs neither the index nor the footer.
+    pub fn blocks(&self) -> Blocks<'_> {
+        Blocks {
+            table: self,
             window: Window::default(),
             raw: Vec::new(),
             offset: 0,
-            end,
+            end: self.footer.as_ref().map_or(self.size, |footer| footer.extent(Section::Data).end),
             metadata: None,
-            allowance: SEARCH_PASSES * table.size,
+            allowance: SEARCH_PASSES * self.size,
             last: None,
         }
     }
+}
 
+impl Blocks<'_> {
     /// The next block, which borrows from the walk.
     pub fn next_block(&mut self) -> Option<Block<'_>> {
         let start = Some(self.offset).filter(|&offset| offset < self.end)?;

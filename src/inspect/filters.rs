@@ -112,7 +112,7 @@ impl TableFile {
     }
 
     /// Asks the stored filters about `probes` absent keys, spread evenly over the blocks.
-    /// It reads no data. `None` if there is none, or the filters or the index are damaged.
+    /// It reads no data. `None` if there are no blocks, or the filters or the index are damaged.
     pub fn measure(&self, probes: u64) -> Option<Rates> {
         self.reader(&[Section::BlockFilters, Section::Index])?;
         let first_stage = self.words(Section::TableFilter)?;
@@ -201,6 +201,7 @@ impl TableFile {
     }
 }
 
+/// A whole Bloom filter, read from its pages.
 pub(super) struct Words {
     shape: WordFilter,
     words: Vec<u64>,

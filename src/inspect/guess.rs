@@ -38,7 +38,7 @@ pub(super) fn guess_manifest(dir: &Dir) -> Result<(Manifest, bool)> {
                 let file = TableFile::open(dir.join(name)).ok();
                 store_id = store_id
                     .or(file.as_ref().and_then(|file| Some(file.footer.as_ref()?.store_id)));
-                tables.insert(number, question(number, file));
+                tables.insert(number, witness(number, file));
             }
             Name::Log(number) => {
                 store_id =
@@ -72,7 +72,7 @@ pub(super) fn guess_manifest(dir: &Dir) -> Result<(Manifest, bool)> {
     Ok((manifest, true))
 }
 
-fn question(number: u64, file: Option<TableFile>) -> Witness {
+fn witness(number: u64, file: Option<TableFile>) -> Witness {
     if let Some(TableFile { footer: Some(footer), properties: Some(properties), .. }) = file {
         let meta = TableMeta { number, ..TableMeta::describe(&footer, properties.census) };
         return Witness { meta, keyspace: Some(properties.keyspace), level: properties.level };

@@ -33,7 +33,6 @@ mod filters;
 mod guess;
 mod log;
 mod repair;
-
 mod shape;
 mod store;
 mod table;

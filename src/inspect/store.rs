@@ -6,13 +6,12 @@ use std::sync::Arc;
 use super::guess::guess_manifest;
 use super::log::LogFile;
 use super::shape::Shape;
-use super::table::{TableFile, detached_storage};
+use super::table::detached_storage;
 use crate::engine::{self, State};
 use crate::error::{Error, Result};
 use crate::fs::{Dir, Lock, Name, RealFs};
 use crate::manifest::Manifest;
 use crate::storage::Storage;
-use crate::table::Table;
 use crate::wal::{LogMeta, LogReader};
 
 /// The files of a store at one moment. A writer deletes none of them while this lives.
@@ -41,9 +40,9 @@ impl Store {
     /// missing, the store is pieced together from its other files.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
         let dir = Dir::new(Arc::new(RealFs), dir.as_ref())?;
-        let mut _lock = None;
-        let read = engine::lock(&dir, false, true).and_then(|lock| {
-            _lock = lock;
+        let mut lock = None;
+        let read = engine::lock(&dir, false, true).and_then(|taken| {
+            lock = taken;
             Manifest::read(&dir.open(Name::Manifest)?)
         });
         let ((manifest, is_guessed), damage) = match read {
@@ -53,7 +52,7 @@ impl Store {
         let (storage, last_sequence) =
             (detached_storage(dir, manifest.store_id), manifest.last_seq);
         let state = State::from_manifest(manifest, &storage);
-        Ok(Self { storage, state, is_guessed, last_sequence, damage, _lock })
+        Ok(Self { storage, state, is_guessed, last_sequence, damage, _lock: lock })
     }
 
     /// What is wrong with the manifest, if anything.
@@ -89,8 +88,4 @@ impl Store {
     pub(super) fn open_log(&self, meta: LogMeta) -> Result<LogFile> {
         LogReader::open(&self.storage, meta).map(LogFile::new)
     }
-}
-
-pub(super) fn open_listed(table: &Table) -> Result<TableFile> {
-    TableFile::open(table.storage().dir.join(table.file.name()))
 }

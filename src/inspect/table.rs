@@ -4,8 +4,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::blocks::Blocks;
-
 use super::vocabulary::{Entry, TableInfo};
 use crate::codec::FORMAT_VERSION;
 use crate::error::{Error, Result};
@@ -170,9 +168,14 @@ impl TableFile {
         self.range_tombstones.iter().flatten().map(|tombstone| Entry(tombstone.entry()))
     }
 
-    /// Walks the data blocks. This needs neither the index nor the footer.
-    pub fn blocks(&self) -> Blocks<'_> {
-        Blocks::new(self)
+    /// How this file differs from the table that a manifest lists.
+    pub(super) fn disagreement(&self, store_id: u64, listed: &TableMeta) -> Option<Error> {
+        let footer = self.footer.as_ref()?;
+        let agrees = (footer.store_id, footer.number, self.size)
+            == (store_id, listed.number, listed.size)
+            && footer.checksum() == listed.footer_checksum
+            && self.properties.as_ref().is_none_or(|properties| properties.census == listed.census);
+        (!agrees).then(|| self.file.corrupt(0, "this is not the table that the manifest lists"))
     }
 
     /// The engine's reader, if all of these sections are sound.

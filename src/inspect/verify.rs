@@ -8,8 +8,9 @@ use std::thread;
 use super::blocks::Block;
 use super::filters::{BlockFilter, Words};
 use super::log::LogItem;
-use super::store::{Store, open_listed};
+use super::store::Store;
 use super::table::{TableFile, noting};
+use super::vocabulary::path_of;
 use crate::codec::Damage;
 use crate::entry::Kind;
 use crate::error::{Error, Result};
@@ -17,7 +18,7 @@ use crate::filter::solved;
 use crate::hash::key_hash;
 use crate::keys::equal;
 use crate::table::footer::Section;
-use crate::table::properties::{Census, TableMeta};
+use crate::table::properties::Census;
 use crate::table::{Purpose, Table};
 
 /// What was checked, and what was found.
@@ -120,7 +121,7 @@ fn verify_logs(store: &Store) -> Verification {
 }
 
 fn verify_listed(listed: &Table, check: TableCheck) -> Verification {
-    match open_listed(listed) {
+    match TableFile::open(path_of(listed)) {
         Ok(file) => {
             let mut found = check(&file);
             found.damage.extend(file.disagreement(listed.storage().store_id, &listed.meta));
@@ -190,16 +191,6 @@ impl TableFile {
         }
         // The whole check finds out where the damage is.
         self.verify()
-    }
-
-    /// How this file differs from the table that a manifest lists.
-    pub(super) fn disagreement(&self, store_id: u64, listed: &TableMeta) -> Option<Error> {
-        let footer = self.footer.as_ref()?;
-        let agrees = (footer.store_id, footer.number, self.size)
-            == (store_id, listed.number, listed.size)
-            && footer.checksum() == listed.footer_checksum
-            && self.properties.as_ref().is_none_or(|properties| properties.census == listed.census);
-        (!agrees).then(|| self.file.corrupt(0, "this is not the table that the manifest lists"))
     }
 }
 

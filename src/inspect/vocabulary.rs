@@ -1,12 +1,14 @@
 //! The public faces of what the engine stores.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
 use crate::entry::{self, Kind, Millis, NEVER};
 use crate::keys::Span;
+use crate::table::Table;
 use crate::table::properties::TableMeta;
 
 /// The keys from `start` up to but without `end`.
@@ -23,7 +25,7 @@ impl KeySpan {
         Self { start: span.start.clone(), end: span.end.clone() }
     }
 
-    /// The greatest key in the span, if there is one: the key just before `end`.
+    /// The greatest key in the span, if it has one, as it does when `end` is a key and a zero byte.
     pub fn last(&self) -> Option<&[u8]> {
         self.end.as_ref()?.strip_suffix(&[0])
     }
@@ -46,7 +48,7 @@ impl<'a> Entry<'a> {
         self.0.key
     }
 
-    /// Its value, or a range tombstone's end.
+    /// Its value, or a range tombstone's end, which is empty if the range has none.
     #[inline]
     pub fn value(&self) -> &'a [u8] {
         self.0.value
@@ -69,6 +71,10 @@ impl<'a> Entry<'a> {
 pub(super) fn expiry(expires: Millis) -> Option<SystemTime> {
     (expires != NEVER)
         .then(|| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(expires)))?
+}
+
+pub(super) fn path_of(table: &Table) -> PathBuf {
+    table.storage().dir.join(table.file.name())
 }
 
 /// What both a table and the manifest say of that table.
