@@ -10,6 +10,7 @@ mod html;
 mod input;
 mod json;
 mod key_source;
+mod outcome;
 mod output;
 mod progress;
 mod selection;
@@ -22,6 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use commands::*;
+use outcome::Outcome;
 use output::BAD;
 
 /// Load, inspect and benchmark sievedb stores.

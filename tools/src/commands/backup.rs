@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::Outcome;
 use crate::args::Reporting;
+use crate::outcome::Outcome;
 use crate::{escape, progress, store, units};
 
 /// Make a consistent copy of a store, even while another process writes to it

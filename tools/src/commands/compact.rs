@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::Serialize;
 use sievedb::Db;
 
-use super::Outcome;
 use crate::args::Reporting;
+use crate::outcome::Outcome;
 use crate::store::{self, Settings};
 use crate::{output, progress, units};
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::Outcome;
+use crate::outcome::Outcome;
 
 /// Print a completion script for your shell
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use anyhow::{Result, ensure};
 
-use super::Outcome;
 use crate::args::Spelling;
+use crate::outcome::Outcome;
 use crate::store::Target;
 
 /// Remove a key, or a range of keys

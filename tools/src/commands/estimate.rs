@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use sievedb::SizeEstimate;
 use sievedb::sketch::{FrequentKeys, HyperLogLog};
 
-use super::Outcome;
 use crate::args::{Reporting, Spelling};
 use crate::filter_file::Reading;
 use crate::key_source::KeySource;
+use crate::outcome::Outcome;
 use crate::selection::Selection;
 use crate::store::Target;
 use crate::{bounds, json, output, units};

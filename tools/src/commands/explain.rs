@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use sievedb::inspect::{self, Explanation, Layer, Step, Verdict};
 
-use super::Outcome;
 use crate::args::{Reporting, Spelling};
+use crate::outcome::Outcome;
 use crate::output::{GOOD, WARN};
 use crate::store::Target;
 use crate::{describe, json, output, units};

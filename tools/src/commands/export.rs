@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
-use super::Outcome;
 use crate::args::Spelling;
+use crate::outcome::Outcome;
 use crate::output::{self, Lines};
 use crate::store::{DEFAULT_KEYSPACE, Target};
 use crate::{json, progress};

@@ -6,8 +6,8 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::Result;
 use serde_json::json;
 
-use super::Outcome;
 use crate::args::{Reporting, Spelling};
+use crate::outcome::Outcome;
 use crate::store::Target;
 use crate::{json, output};
 

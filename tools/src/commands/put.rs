@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Outcome;
 use crate::args::Spelling;
+use crate::outcome::Outcome;
 use crate::store::{Settings, Target};
 
 /// Store one value, creating the store if need be

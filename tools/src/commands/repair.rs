@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde_json::json;
 use sievedb::inspect::{self, Loss, Repair};
 
-use super::Outcome;
 use crate::args::{Reporting, Spelling};
+use crate::outcome::Outcome;
 use crate::output::{GOOD, WARN};
 use crate::{describe, escape, progress, units};
 

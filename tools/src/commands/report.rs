@@ -8,10 +8,10 @@ use maud::{Markup, html};
 use serde_json::json;
 use sievedb::inspect::{Level, PlacedTable, Rates, Shape, Store, TableFile};
 
-use super::Outcome;
 use crate::args::{Reporting, Spelling};
 use crate::describe::{self, FORECAST_HEADINGS};
 use crate::html::chart::{Chart, Series};
+use crate::outcome::Outcome;
 use crate::{escape, html, progress, units};
 
 /// Draw the tree and the health of its filters on one HTML page

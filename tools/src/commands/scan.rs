@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use sievedb::{Iter, Keyspace};
 
-use super::Outcome;
 use crate::args::{Reporting, Spelling};
 use crate::filter_file::Reading;
 use crate::json;
+use crate::outcome::Outcome;
 use crate::output::Lines;
 use crate::selection::Selection;
 use crate::store::Target;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use sievedb::inspect::{Level, Shape, Store, TableInfo};
 
-use super::Outcome;
 use crate::args::Reporting;
 use crate::describe::{self, FORECAST_HEADINGS};
+use crate::outcome::Outcome;
 use crate::{escape, output, units};
 
 /// Show the levels, the reads that filters will waste, and what other filters would do

@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde_json::json;
 use sievedb::inspect::{self, TableFile};
 
-use super::Outcome;
 use crate::args::Reporting;
+use crate::outcome::Outcome;
 use crate::output::{BAD, GOOD};
 use crate::{describe, progress, units};
 

@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use anyhow::{Context, Result, bail, ensure};
 use csv_core::ReadRecordResult;
 
-use super::text::{MAX_ROW_LEN, Text, utf8};
-use super::{Row, Wanted, check_len, list_names, push_cell, same_name};
+use super::row::{Row, Wanted, list_names, push_cell, same_name};
+use super::text::{MAX_ROW_LEN, Text, check_len, utf8};
 use crate::args::Spelling;
 use crate::units;
 

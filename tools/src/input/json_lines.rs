@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Row, Wanted, list_names, push_cell, same_name};
+use super::row::{Row, Wanted, list_names, push_cell, same_name};
 use crate::args::Spelling;
 
 /// Whether a file with this first line holds JSON objects, and not keys in braces.

@@ -2,6 +2,7 @@
 
 mod delimited;
 mod json_lines;
+mod row;
 mod text;
 
 use std::path::Path;
@@ -12,10 +13,11 @@ use indicatif::ProgressBar;
 use sievedb::{MAX_KEY_LEN, MAX_VALUE_LEN};
 
 use crate::args::Spelling;
-use crate::{escape, units};
 use delimited::Delimited;
 use json_lines::JsonLines;
-use text::Text;
+pub use row::Row;
+use row::{Wanted, push_cell};
+use text::{Text, check_len};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -52,52 +54,15 @@ pub fn parse_encoding(label: &str) -> Result<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes()).context("there is no such encoding")
 }
 
-/// The columns to take.
-struct Wanted {
-    key: String,
-    value: Option<String>,
-    /// Whether a row with no value column is stored whole, rather than refused.
-    value_is_optional: bool,
-}
-
-impl Wanted {
-    fn new(options: &Options) -> Self {
-        let default_value = options.key.is_none().then_some("value");
-        Self {
-            key: options.key.as_deref().unwrap_or("key").trim().into(),
-            value: options.value.as_deref().or(default_value).map(|name| name.trim().into()),
-            value_is_optional: options.value.is_none(),
+impl Options {
+    fn wanted(&self) -> Wanted {
+        let default_value = self.key.is_none().then_some("value");
+        Wanted {
+            key: self.key.as_deref().unwrap_or("key").trim().into(),
+            value: self.value.as_deref().or(default_value).map(|name| name.trim().into()),
+            value_is_optional: self.value.is_none(),
         }
     }
-}
-
-/// Whether a column's name is the wanted one, but for letter case and spaces around it.
-fn same_name(name: &str, wanted: &str) -> bool {
-    let lower = |name| str::chars(name).flat_map(char::to_lowercase);
-    lower(name.trim()).eq(lower(wanted))
-}
-
-/// Names for a message: `"id", "name"`.
-fn list_names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quote = |name: &str| format!("\"{}\"", escape::brief(name.trim()));
-    let names: Vec<_> = names.into_iter().take(40).map(|name| quote(name.as_ref())).collect();
-    if names.is_empty() { "none".into() } else { names.join(", ") }
-}
-
-/// One row's key and value. Readers reuse its buffers.
-#[derive(Default)]
-pub struct Row {
-    pub key: Vec<u8>,
-    pub value: Vec<u8>,
-}
-
-/// Appends a cell's bytes to a key or a value.
-fn push_cell(target: &mut Vec<u8>, cell: &str, spelling: Spelling) -> Result<()> {
-    match spelling.hex {
-        true => target.extend(spelling.decode(cell.trim().as_bytes())?),
-        false => target.extend_from_slice(cell.as_bytes()),
-    }
-    Ok(())
 }
 
 enum Parser {
@@ -142,7 +107,7 @@ impl Input {
             _ if names_columns => Format::Csv,
             _ => Format::Lines,
         });
-        let (wanted, spelling) = (Wanted::new(options), options.spelling);
+        let (wanted, spelling) = (options.wanted(), options.spelling);
         Ok(match format {
             Format::Csv => Parser::Delimited(Box::new(Delimited::open(text, &wanted, spelling)?)),
             Format::Jsonl => Parser::JsonLines(JsonLines::new(wanted, spelling)),
@@ -194,10 +159,4 @@ impl Input {
         check_len("value", row.value.len(), MAX_VALUE_LEN)?;
         Ok(found)
     }
-}
-
-fn check_len(what: &str, len: usize, limit: usize) -> Result<()> {
-    let count = |len| units::count(len as u64);
-    ensure!(len <= limit, "the {what} has {} bytes, and the limit is {}", count(len), count(limit));
-    Ok(())
 }

@@ -4,13 +4,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 
-use super::check_len;
-use crate::progress;
+use crate::{progress, units};
 
 /// How much of a file's start can be looked at before it is read.
 const HEAD_LEN: u64 = 256 << 10;
@@ -115,4 +114,10 @@ pub fn utf8(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes)
         .ok()
         .context("this is not UTF-8; name the file's encoding, as in --encoding windows-1252")
+}
+
+pub fn check_len(what: &str, len: usize, limit: usize) -> Result<()> {
+    let count = |len| units::count(len as u64);
+    ensure!(len <= limit, "the {what} has {} bytes, and the limit is {}", count(len), count(limit));
+    Ok(())
 }

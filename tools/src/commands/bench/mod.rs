@@ -2,21 +2,19 @@
 
 mod measure;
 mod records;
-mod show;
+mod report;
 
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
 
-use super::Outcome;
 use crate::args::Reporting;
+use crate::outcome::Outcome;
 use crate::{html, input, progress, store};
 use measure::Setting;
 use records::Records;
-
-const ABSENT_PERCENTS: [usize; 3] = [0, 50, 100];
+use report::{ABSENT_PERCENTS, Report};
 
 /// Measure what filters save on point lookups
 ///
@@ -52,14 +50,6 @@ pub struct Args {
     reporting: Reporting,
     #[command(flatten, next_help_heading = "Reading --input")]
     options: input::Options,
-}
-
-#[derive(Serialize)]
-struct Report {
-    records: usize,
-    lookups: usize,
-    /// The first has no filters.
-    settings: Vec<Setting>,
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {

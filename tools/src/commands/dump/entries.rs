@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::Value;
 use sievedb::inspect::{Entry, Kind};
 
-use super::Args;
+use super::args::Args;
 use crate::output::Lines;
 use crate::{escape, json, units};
 

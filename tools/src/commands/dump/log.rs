@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use sievedb::inspect::{LogFile, LogItem};
 
-use super::Args;
+use super::args::Args;
 use super::entries::{Listing, close_array, open_array};
 use crate::output::{self, BOLD, DIM};
 use crate::{describe, escape, units};

@@ -1,5 +1,6 @@
 //! `sievedb dump`
 
+mod args;
 mod entries;
 mod log;
 mod picture;
@@ -7,51 +8,14 @@ mod store;
 mod summary;
 mod table;
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use sievedb::inspect::TableFile;
 
-use super::Outcome;
-use crate::args::{Reporting, Spelling};
+pub use self::args::Args;
 use crate::describe;
-
-/// Show what is inside a table, a log, the manifest, or every table of a store
-///
-/// For a table, this sends absent keys through its filters and prints how many pass beside how
-/// many should. Of a damaged file it shows all that is readable, and the exit status is 1.
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  sievedb dump db
-  sievedb dump db/000012.sst --filter --blocks
-  sievedb dump db/000012.sst --key ada@example.org
-  sievedb dump db/000013.wal
-  sievedb dump db/MANIFEST")]
-pub struct Args {
-    /// A store's directory, a .sst or .wal file, or a MANIFEST
-    path: PathBuf,
-    /// List each data block with its filter
-    #[arg(long)]
-    blocks: bool,
-    /// List every entry, old versions and tombstones included
-    #[arg(long)]
-    entries: bool,
-    /// Draw how full the table filter is
-    #[arg(long)]
-    filter: bool,
-    /// Ask each filter about this key
-    #[arg(long, allow_negative_numbers = true)]
-    key: Option<OsString>,
-    /// The keyspace to show, of a store or a manifest [default: all]
-    #[arg(long, short, value_name = "NAME")]
-    keyspace: Option<String>,
-    #[command(flatten)]
-    spelling: Spelling,
-    #[command(flatten)]
-    reporting: Reporting,
-}
+use crate::outcome::Outcome;
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let path = &args.path;

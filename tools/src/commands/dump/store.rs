@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sievedb::Error;
 use sievedb::inspect::{Level, PlacedTable, Shape, Store, TableFile};
 
-use super::Args;
+use super::args::Args;
 use super::entries::{close_array, open_array};
 use super::table::{self, Place};
 use crate::output::{self, BOLD, fact};

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use sievedb::Error;
 use sievedb::inspect::{Answers, Block, BlockFilter, TableFile};
 
+use super::args::Args;
 use super::entries::{Listing, close_array, open_array};
+use super::picture;
 use super::summary::Summary;
-use super::{Args, picture};
 use crate::output::{self, BOLD, DIM, fact};
 use crate::{describe, escape, json, units};
 

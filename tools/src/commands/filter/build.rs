@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use sievedb::filter::{AnyFilter, Filter, Format, Kind, Shape};
 
-use super::key_type::KeyType;
-use super::{KindName, info, parse_rate};
+use super::info;
+use super::values::{KeyType, KindName, parse_rate};
 use crate::args::Reporting;
-use crate::commands::Outcome;
 use crate::filter_file::{FileFormat, FilterFile};
 use crate::key_source::KeySource;
+use crate::outcome::Outcome;
 use crate::{output, units};
 
 /// Build a filter of the keys in a store or a file

@@ -7,8 +7,8 @@ use serde_json::json;
 use sievedb::filter::{Filter, Format};
 
 use crate::args::Reporting;
-use crate::commands::Outcome;
 use crate::filter_file::{FilterFile, Reading};
+use crate::outcome::Outcome;
 use crate::{bounds, output, units};
 
 /// Describe a filter: its size, about how many keys it holds, and its false-positive rate

@@ -2,15 +2,14 @@
 
 mod build;
 mod info;
-mod key_type;
 mod query;
 mod size;
 mod union;
+mod values;
 
-use anyhow::{Context, Result};
-use sievedb::filter::Kind;
+use anyhow::Result;
 
-use super::Outcome;
+use crate::outcome::Outcome;
 
 /// Size, build, query and unite Bloom filters as files
 #[derive(clap::Args)]
@@ -42,30 +41,4 @@ pub fn run(args: &Args) -> Result<Outcome> {
         Command::Info(args) => info::run(args),
         Command::Union(args) => union::run(args),
     }
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum KindName {
-    /// The fastest, and Parquet's
-    SplitBlock,
-    /// The smallest, and Spark's
-    Classic,
-    /// Lets a program remove keys
-    Counting,
-}
-
-impl From<KindName> for Kind {
-    fn from(name: KindName) -> Self {
-        match name {
-            KindName::SplitBlock => Self::SplitBlock,
-            KindName::Classic => Self::Classic,
-            KindName::Counting => Self::Counting,
-        }
-    }
-}
-
-/// Parses `0.01` or `1%`.
-fn parse_rate(text: &str) -> Result<f64> {
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
-    Ok(number.parse::<f64>().ok().context("write a rate as 0.01 or as 1%")? / whole)
 }

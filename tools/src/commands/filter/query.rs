@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use sievedb::filter::{AnyFilter, Filter};
 
-use super::key_type::KeyType;
+use super::values::KeyType;
 use crate::args::Reporting;
-use crate::commands::Outcome;
 use crate::filter_file::Reading;
 use crate::json;
 use crate::key_source::KeySource;
+use crate::outcome::Outcome;
 use crate::output::Lines;
 
 const BATCH: usize = 512;

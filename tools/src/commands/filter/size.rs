@@ -5,9 +5,9 @@ use clap::ValueEnum;
 use serde::Serialize;
 use sievedb::filter::{Kind, Shape};
 
-use super::{KindName, parse_rate};
+use super::values::{KindName, parse_rate};
 use crate::args::Reporting;
-use crate::commands::Outcome;
+use crate::outcome::Outcome;
 use crate::{output, units};
 
 /// From any two of keys, rate and bits, work out the third

@@ -7,8 +7,8 @@ use sievedb::filter::Filter;
 
 use super::info;
 use crate::args::Reporting;
-use crate::commands::Outcome;
 use crate::filter_file::{FilterFile, Reading};
+use crate::outcome::Outcome;
 
 /// Unite filters that were built with the same kind, capacity, rate and seed
 #[derive(clap::Args)]

@@ -12,9 +12,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
 use sievedb::{Db, Keyspace, Snapshot, inspect};
 
-use super::Outcome;
 use crate::args::{Reporting, Spelling};
 use crate::input::{self, Input};
+use crate::outcome::Outcome;
 use crate::output::WARN;
 use crate::store::{Settings, Target};
 use crate::units;

@@ -5,17 +5,28 @@ use std::time::Duration;
 
 use anyhow::Result;
 use maud::{Markup, html};
+use serde::Serialize;
 
 use super::measure::{Mix, Setting};
-use super::{ABSENT_PERCENTS, Report};
 use crate::html::chart::{Chart, Series};
 use crate::{html, output, units};
+
+/// The share of absent keys in each of a setting's mixes.
+pub const ABSENT_PERCENTS: [usize; 3] = [0, 50, 100];
 
 const LOOKUP_HEADINGS: [&str; 6] =
     [">bits a key", ">block reads", ">bytes read", ">I/O saved", ">warm cache", ">evicted cache"];
 const FILTER_HEADINGS: [&str; 5] =
     [">bits a key", ">filter memory", ">measured", ">in theory", ">Bloom, in theory"];
 const FILTER_TITLE: &str = "False positives: block reads wasted per 1,000 absent keys";
+
+#[derive(Serialize)]
+pub struct Report {
+    pub records: usize,
+    pub lookups: usize,
+    /// The first has no filters.
+    pub settings: Vec<Setting>,
+}
 
 impl Setting {
     fn name(&self) -> String {

@@ -1,11 +1,38 @@
-//! Spark and Parquet hash a number's bytes, not its digits.
+//! The values of options that several `filter` commands take.
 
 use anyhow::{Context, Result};
 use sievedb::filter::{AnyFilter, Filter, Kind};
 
 use crate::escape;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum KindName {
+    /// The fastest, and Parquet's
+    SplitBlock,
+    /// The smallest, and Spark's
+    Classic,
+    /// Lets a program remove keys
+    Counting,
+}
+
+impl From<KindName> for Kind {
+    fn from(name: KindName) -> Self {
+        match name {
+            KindName::SplitBlock => Self::SplitBlock,
+            KindName::Classic => Self::Classic,
+            KindName::Counting => Self::Counting,
+        }
+    }
+}
+
+/// Parses `0.01` or `1%`.
+pub fn parse_rate(text: &str) -> Result<f64> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    Ok(number.parse::<f64>().ok().context("write a rate as 0.01 or as 1%")? / whole)
+}
+
+/// Spark and Parquet hash a number's bytes, not its digits.
+#[derive(Clone, Copy, clap::ValueEnum)]
 pub enum KeyType {
     /// The key's own bytes, for string and binary columns
     Bytes,
