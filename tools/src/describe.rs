@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sievedb::inspect::{KeySpan, Shape, Store, TableInfo};
+use sievedb::inspect::{KeySpan, Shape, TableInfo};
 use sievedb::{Compression, Error};
 
 use crate::args::Spelling;
 use crate::output::BAD;
-use crate::{escape, json, store, units};
+use crate::{escape, json, units};
 
 /// The last part of a path.
 pub fn file_name(path: &Path) -> String {
@@ -28,16 +28,6 @@ pub fn settings(shape: &Shape) -> String {
         0 => text,
         len => format!("{text}, a filter on {len}-byte prefixes"),
     }
-}
-
-/// The keyspace called `name`, or else all of them.
-pub fn shapes(store: &Store, name: Option<&str>) -> anyhow::Result<Vec<Shape>> {
-    let mut shapes = store.keyspaces();
-    if let Some(name) = name {
-        store::check_keyspace(name, shapes.iter().map(|shape| &shape.name))?;
-        shapes.retain(|shape| shape.name == name);
-    }
-    Ok(shapes)
 }
 
 /// `"a" to "z"`, with the keys as `show` spells them.
@@ -93,34 +83,6 @@ pub fn write_damage(out: &mut dyn Write, damage: &[Error]) -> io::Result<()> {
     damage
         .iter()
         .try_for_each(|error| writeln!(out, "{BAD}DAMAGED{BAD:#} {}", escape::message(error)))
-}
-
-/// The settings that a keyspace's own is compared with.
-const OTHER_BITS: [f64; 9] = [0.0, 4.0, 6.0, 8.0, 10.0, 12.0, 14.0, 16.0, 20.0];
-
-pub const FORECAST_HEADINGS: [&str; 5] =
-    [">bits a key", ">filter memory", ">change", ">wasted reads", ">once compacted"];
-
-/// The settings to forecast, which include the keyspace's own.
-pub fn forecast_bits(shape: &Shape) -> Vec<f64> {
-    let mut bits = [&OTHER_BITS[..], &[shape.filter_bits_per_key]].concat();
-    bits.sort_by(f64::total_cmp);
-    bits.dedup();
-    bits
-}
-
-/// One row under [`FORECAST_HEADINGS`]. Reads are per 1,000 absent keys.
-pub fn forecast_row(shape: &Shape, bits: f64) -> [String; 5] {
-    let (forecast, now) = (shape.forecast(bits), shape.total(|table| table.filter_bytes));
-    let sign = if forecast.filter_bytes < now { '-' } else { '+' };
-    let change = forecast.filter_bytes.abs_diff(now);
-    [
-        bits.to_string(),
-        units::bytes(forecast.filter_bytes),
-        if change <= now / 100 { "none".into() } else { format!("{sign}{}", units::bytes(change)) },
-        units::number(1000.0 * forecast.wasted_reads),
-        units::number(1000.0 * forecast.wasted_reads_compacted),
-    ]
 }
 
 /// How many absent keys to try on each of so many tables, so that all take a moment.

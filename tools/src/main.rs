@@ -6,6 +6,7 @@ mod commands;
 mod describe;
 mod escape;
 mod filter_file;
+mod forecast;
 mod html;
 mod input;
 mod json;

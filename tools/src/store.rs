@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use sievedb::inspect::{Shape, Store};
 use sievedb::{Compression, Db, Durability, Keyspace, KeyspaceOptions};
 
 use crate::escape;
@@ -15,10 +16,7 @@ pub fn open_read_only(path: &Path) -> Result<Db> {
 }
 
 /// A mistyped keyspace is an error that lists the real ones.
-pub fn check_keyspace<'a>(
-    name: &str,
-    known: impl Iterator<Item = &'a String> + Clone,
-) -> Result<()> {
+fn check_keyspace<'a>(name: &str, known: impl Iterator<Item = &'a String> + Clone) -> Result<()> {
     ensure!(
         known.clone().any(|known| known == name),
         "there is no keyspace {name:?}; the store has {}",
@@ -31,6 +29,16 @@ pub fn check_keyspace<'a>(
 pub fn existing_keyspace(db: &Db, name: &str) -> Result<Keyspace> {
     check_keyspace(name, db.keyspace_names()?.iter())?;
     Ok(db.keyspace(name)?)
+}
+
+/// The keyspace called `name`, or else all of them.
+pub fn shapes(store: &Store, name: Option<&str>) -> Result<Vec<Shape>> {
+    let mut shapes = store.keyspaces();
+    if let Some(name) = name {
+        check_keyspace(name, shapes.iter().map(|shape| &shape.name))?;
+        shapes.retain(|shape| shape.name == name);
+    }
+    Ok(shapes)
 }
 
 /// One keyspace of one store.

@@ -9,10 +9,9 @@ use serde_json::json;
 use sievedb::inspect::{Level, PlacedTable, Rates, Shape, Store, TableFile};
 
 use crate::args::{Reporting, Spelling};
-use crate::describe::{self, FORECAST_HEADINGS};
 use crate::html::chart::{Chart, Series};
 use crate::outcome::Outcome;
-use crate::{escape, html, progress, units};
+use crate::{describe, escape, forecast, html, progress, store, units};
 
 /// Draw the tree and the health of its filters on one HTML page
 ///
@@ -213,8 +212,8 @@ fn table_list(runs: &[ExaminedRun], spelling: Spelling) -> Markup {
 }
 
 fn keyspace(shape: &Shape, runs: &[ExaminedRun], probes: u64, spelling: Spelling) -> Markup {
-    let bits = describe::forecast_bits(shape);
-    let forecasts = bits.iter().map(|&bits| describe::forecast_row(shape, bits));
+    let bits = forecast::settings(shape);
+    let forecasts = bits.iter().map(|&bits| forecast::row(shape, bits));
     let current = bits.iter().position(|&bits| bits == shape.filter_bits_per_key);
     html! {
         h2 { "Keyspace " (escape::text(&shape.name)) }
@@ -234,7 +233,7 @@ fn keyspace(shape: &Shape, runs: &[ExaminedRun], probes: u64, spelling: Spelling
             .pair {
                 (html::card("Filter memory against wasted reads", "From 0 to 20 bits a key, in steps of 2.", curve(shape)))
                 (html::card("Other settings", "Wasted reads are per 1,000 absent keys.",
-                    html::table(FORECAST_HEADINGS, forecasts, current)))
+                    html::table(forecast::HEADINGS, forecasts, current)))
             }
             (html::card("Tables",
                 &format!("The shares that pass were measured with {} absent keys a table.", units::count(probes)),
@@ -245,7 +244,7 @@ fn keyspace(shape: &Shape, runs: &[ExaminedRun], probes: u64, spelling: Spelling
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let store = Store::open(&args.db)?;
-    let shapes = describe::shapes(&store, args.keyspace.as_deref())?;
+    let shapes = store::shapes(&store, args.keyspace.as_deref())?;
     let tables = shapes.iter().flat_map(Shape::tables).count();
     let (probes, bar) =
         (describe::probes_per_table(tables), progress::steps("measuring filters", tables as u64));

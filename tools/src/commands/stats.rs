@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use sievedb::inspect::{Level, Shape, Store, TableInfo};
 
 use crate::args::Reporting;
-use crate::describe::{self, FORECAST_HEADINGS};
 use crate::outcome::Outcome;
-use crate::{escape, output, units};
+use crate::{describe, escape, forecast, output, store, units};
 
 /// Show the levels, the reads that filters will waste, and what other filters would do
 #[derive(clap::Args)]
@@ -99,9 +98,8 @@ fn write_keyspace(out: &mut dyn Write, shape: &Shape) -> Result<()> {
     let all = (shape.runs.len() > 1).then(|| Totals::of(&shape.runs).row("all".into()));
     output::table(out, headings, runs.chain(all))?;
     writeln!(out, "\n  With other filters (sievedb compact --bits-per-key):")?;
-    let rows =
-        describe::forecast_bits(shape).into_iter().map(|bits| describe::forecast_row(shape, bits));
-    Ok(output::table(out, FORECAST_HEADINGS, rows)?)
+    let rows = forecast::settings(shape).into_iter().map(|bits| forecast::row(shape, bits));
+    Ok(output::table(out, forecast::HEADINGS, rows)?)
 }
 
 fn keyspace_json(shape: &Shape) -> Value {
@@ -122,13 +120,13 @@ fn keyspace_json(shape: &Shape) -> Value {
     let mut object = describe::keyspace_json(shape);
     crate::json::extend(&mut object, json!(Totals::of(&shape.runs)));
     object["runs"] = shape.runs.chunks(1).map(run).collect();
-    object["what_if"] = describe::forecast_bits(shape).into_iter().map(forecast).collect();
+    object["what_if"] = forecast::settings(shape).into_iter().map(forecast).collect();
     object
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let store = Store::open(&args.db)?;
-    let shapes = describe::shapes(&store, args.keyspace.as_deref())?;
+    let shapes = store::shapes(&store, args.keyspace.as_deref())?;
     let unreadable =
         shapes.iter().flat_map(Shape::tables).filter_map(|it| it.expected_rate.as_ref().err());
     let damage: Vec<_> = store.damage().into_iter().chain(unreadable).cloned().collect();

@@ -1,13 +1,14 @@
 //! Entries of tables and logs, one a line.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use serde_json::Value;
 use sievedb::inspect::{Entry, Kind};
 
 use super::args::Args;
 use crate::output::Lines;
-use crate::{escape, json, units};
+use crate::{json, units};
 
 /// A list that is printed as it is read, as text or as the inside of a JSON array.
 pub struct Listing<'a> {
@@ -21,7 +22,7 @@ impl<'a> Listing<'a> {
         Self { args, lines: Lines::default(), is_empty: true }
     }
 
-    /// Lists an entry, with a number that says more about it, such as its `"sequence"`.
+    /// Lists an entry, with numbers that say more about it, such as its `"sequence"`.
     #[inline]
     pub fn entry(&mut self, entry: &Entry, numbers: &[(&str, u64)]) -> io::Result<()> {
         let (spelling, is_first) = (self.args.spelling, std::mem::take(&mut self.is_empty));
@@ -69,12 +70,12 @@ impl<'a> Listing<'a> {
         })
     }
 
-    /// Marks the place of something that is not an entry. JSON has such things apart.
-    pub fn mark(&mut self, text: impl ToString) -> io::Result<()> {
-        match self.args.reporting.json {
-            true => Ok(()),
-            false => self.lines.push(|line| line.extend(escape::message(&text).bytes())),
+    /// Marks a damaged stretch of the file. JSON lists damage apart.
+    pub fn mark_damage(&mut self, Range { start, end }: Range<u64>) -> io::Result<()> {
+        if self.args.reporting.json {
+            return Ok(());
         }
+        self.lines.push(|line| line.extend(format!("DAMAGED from byte {start} to {end}").bytes()))
     }
 
     pub fn finish(self) -> io::Result<()> {

@@ -39,8 +39,7 @@ pub fn dump(args: &Args) -> Result<bool> {
                 }
             }
             LogItem::Damaged { extent, error } => {
-                listing
-                    .mark(format_args!("DAMAGED from byte {} to {}", extent.start, extent.end))?;
+                listing.mark_damage(extent)?;
                 damage.push(error);
             }
             LogItem::Tail(extent) => tail_bytes = extent.end - extent.start,

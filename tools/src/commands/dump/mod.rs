@@ -3,6 +3,7 @@
 mod args;
 mod entries;
 mod log;
+mod manifest;
 mod picture;
 mod store;
 mod summary;
@@ -20,9 +21,9 @@ use crate::outcome::Outcome;
 pub fn run(args: &Args) -> Result<Outcome> {
     let path = &args.path;
     let is_damaged = if path.is_dir() {
-        store::dump_tables(args)?
+        store::dump(args)?
     } else if path.file_name().is_some_and(|name| name == "MANIFEST") {
-        store::dump_manifest(args, Path::new(".").join(path).parent().unwrap_or(path))?
+        manifest::dump(args, Path::new(".").join(path).parent().unwrap_or(path))?
     } else {
         ensure!(args.keyspace.is_none(), "--keyspace needs a store or its manifest");
         match path.extension().is_some_and(|extension| extension == "wal") {

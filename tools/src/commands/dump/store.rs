@@ -1,24 +1,23 @@
-//! A whole store: its tables, or what its manifest says.
+//! All of a store's tables.
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 use sievedb::Error;
-use sievedb::inspect::{Level, PlacedTable, Shape, Store, TableFile};
+use sievedb::inspect::{PlacedTable, Shape, Store, TableFile};
 
 use super::args::Args;
 use super::entries::{close_array, open_array};
 use super::table::{self, Place};
-use crate::output::{self, BOLD, fact};
-use crate::{describe, escape, progress, units};
+use crate::{describe, escape, output, progress, units};
 
-fn placed(shape: &Shape) -> impl Iterator<Item = (u8, &PlacedTable)> {
+/// Each table with its level.
+pub fn placed(shape: &Shape) -> impl Iterator<Item = (u8, &PlacedTable)> {
     shape.runs.iter().flat_map(|run| run.tables.iter().map(|table| (run.level, table)))
 }
 
-fn keyspace_heading(out: &mut dyn Write, shape: &Shape) -> io::Result<()> {
+pub fn keyspace_heading(out: &mut dyn Write, shape: &Shape) -> io::Result<()> {
     let name = escape::text(&shape.name);
     output::heading(
         out,
@@ -27,9 +26,9 @@ fn keyspace_heading(out: &mut dyn Write, shape: &Shape) -> io::Result<()> {
 }
 
 /// Dumps each table, or just lists them if no part was asked for. Returns whether any is damaged.
-pub fn dump_tables(args: &Args) -> Result<bool> {
+pub fn dump(args: &Args) -> Result<bool> {
     let store = Store::open(&args.path)?;
-    let shapes = describe::shapes(&store, args.keyspace.as_deref())?;
+    let shapes = crate::store::shapes(&store, args.keyspace.as_deref())?;
     let tables = shapes.iter().flat_map(Shape::tables).count();
     let probes = describe::probes_per_table(tables);
     let mut damage = Vec::from_iter(store.damage().cloned());
@@ -128,68 +127,5 @@ fn list_tables(
     }
     describe::write_damage(&mut out, &damage)?;
     out.flush()?;
-    Ok(!damage.is_empty())
-}
-
-/// Returns whether the manifest is damaged.
-pub fn dump_manifest(args: &Args, dir: &Path) -> Result<bool> {
-    let store = Store::open(dir)?;
-    let shapes = describe::shapes(&store, args.keyspace.as_deref())?;
-    let damage = Vec::from_iter(store.damage().cloned());
-    let run = |run: &Level| {
-        let tables: Vec<_> =
-            run.tables.iter().map(|it| describe::table_json(&it.info, args.spelling)).collect();
-        json!({ "level": run.level, "tables": tables })
-    };
-    let keyspace = |shape: &Shape| {
-        let mut object = describe::keyspace_json(shape);
-        object["runs"] = shape.runs.iter().map(run).collect();
-        object
-    };
-    let logs = store.logs();
-    let report = json!({
-        "store_id": format!("{:016x}", store.id()),
-        "last_sequence": store.last_sequence(),
-        "logs": logs.iter().map(|log| json!({ "file": describe::file_name(&log.path), "sealed_len": log.sealed_len })).collect::<Value>(),
-        "keyspaces": shapes.iter().map(keyspace).collect::<Value>(),
-        "damage": describe::damage_list_json(&damage),
-    });
-    args.reporting.print(&report, |out| {
-        writeln!(out, "{BOLD}{}{BOLD:#}", escape::message(&args.path.display()))?;
-        if !damage.is_empty() {
-            describe::write_damage(out, &damage)?;
-            writeln!(out, "What follows is pieced together from it and from the other files.")?;
-        }
-        fact(out, "store", format_args!("{:016x}", store.id()))?;
-        fact(out, "last sequence", store.last_sequence())?;
-        for log in &logs {
-            let state =
-                log.sealed_len.map_or("open".into(), |len| format!("sealed at {len} bytes"));
-            fact(out, "log", format_args!("{}, {state}", describe::file_name(&log.path)))?;
-        }
-        for shape in &shapes {
-            keyspace_heading(out, shape)?;
-            let rows = placed(shape).map(|(level, PlacedTable { path, info, .. })| {
-                let keys = describe::span(&info.span, |key| args.spelling.brief(key));
-                let [entries, tombstones, ranges] =
-                    [info.entries, info.tombstones, info.range_tombstones].map(units::count);
-                [
-                    level.to_string(),
-                    describe::file_name(path),
-                    units::bytes(info.bytes),
-                    entries,
-                    tombstones,
-                    ranges,
-                    keys,
-                ]
-            });
-            output::table(
-                out,
-                [">level", "table", ">size", ">entries", ">tombstones", ">ranges", "keys"],
-                rows,
-            )?;
-        }
-        Ok(())
-    })?;
     Ok(!damage.is_empty())
 }

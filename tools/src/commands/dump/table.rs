@@ -229,10 +229,7 @@ fn list_entries(args: &Args, file: &TableFile) -> Result<Vec<Error>> {
             listing.entry(entry, &[("sequence", entry.sequence())])?;
         }
         if let Some(error) = block.damage {
-            listing.mark(format_args!(
-                "DAMAGED from byte {} to {}",
-                block.extent.start, block.extent.end
-            ))?;
+            listing.mark_damage(block.extent)?;
             damage.push(error);
         }
     }
