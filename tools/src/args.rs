@@ -63,17 +63,21 @@ pub struct Reporting {
 
 impl Reporting {
     /// Prints `report` as JSON, or else whatever `text` writes.
+    ///
+    /// A closed pipe is no error here: the work is done, and its outcome still sets the exit status.
     pub fn print(
         self,
         report: &impl Serialize,
         text: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
         let mut out = output::styled();
-        if self.json {
-            out.write_all(&json::to_line(report)?)?;
-        } else {
-            text(&mut out)?;
+        let written = match self.json {
+            true => out.write_all(&json::to_line(report)?).map_err(Into::into),
+            false => text(&mut out),
+        };
+        match written.and_then(|()| Ok(out.flush()?)) {
+            Err(error) if output::is_closed_pipe(&error) => Ok(()),
+            printed => printed,
         }
-        Ok(out.flush()?)
     }
 }

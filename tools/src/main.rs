@@ -18,7 +18,7 @@ mod selection;
 mod store;
 mod units;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -97,7 +97,7 @@ fn main() -> ExitCode {
         Ok(Outcome::Absent | Outcome::Damaged) => return ExitCode::from(1),
         Err(error) => error,
     };
-    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+    if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }
     let message = escape::message(&format!("{error:#}"));

@@ -1,7 +1,6 @@
 //! Standard output, for reports and for data.
 //!
-//! Nothing here uses `println!`, which panics on a closed pipe. The error goes up to `main`,
-//! which ends quietly.
+//! Nothing here uses `println!`, which panics on a closed pipe. The command ends quietly instead.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
@@ -18,6 +17,11 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 /// Output for reports. Styles are dropped for a pipe, or under `NO_COLOR`. Flush it when done.
 pub fn styled() -> impl Write {
     BufWriter::new(anstream::stdout().lock())
+}
+
+/// Whether `error` only says that nobody reads the output any more.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Tells the user something on standard error, out of the way of the data.

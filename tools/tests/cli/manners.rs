@@ -65,6 +65,21 @@ fn a_closed_pipe_ends_a_command_quietly() {
 }
 
 #[test]
+fn a_closed_pipe_does_not_turn_damage_or_absence_into_success() {
+    let sandbox = Sandbox::with_table(5000);
+    let table = sandbox.newest(".sst");
+    let mut bytes = std::fs::read(sandbox.path(&table)).unwrap();
+    bytes[100] ^= 1;
+    sandbox.write(&table, bytes);
+    for command in ["verify db", "verify db --json", "repair db new", "explain db zoe"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = sandbox.command(command).stdout(writer).output().unwrap();
+        assert_eq!((output.status.code(), &*output.stderr), (Some(1), &b""[..]), "{command}");
+    }
+}
+
+#[test]
 fn colour_is_for_terminals_and_obeys_no_color() {
     let sandbox = Sandbox::with_table(1);
     let is_coloured = |variables: &[&str]| {
