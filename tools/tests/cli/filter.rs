@@ -117,6 +117,13 @@ fn numbers_are_hashed_as_their_columns_hold_them() {
 }
 
 #[test]
+fn a_query_answers_for_the_keys_before_a_bad_one() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("filter build - --key-type int -o f", "1\n2\n3\n", 0);
+    assert_eq!(sandbox.feed("filter query f - --key-type int", "1\n2\nx\n3\n", 2).out, "1\n2\n");
+}
+
+#[test]
 fn filters_of_one_capacity_unite() {
     let sandbox = Sandbox::new();
     sandbox.feed("filter build - --capacity 1000 -o a", lines(0..500), 0);

@@ -78,8 +78,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         lines: Lines::default(),
         printed: false,
     };
-    args.source.for_each(|key| query.push(key))?;
-    query.probe()?;
+    let read = args.source.for_each(|key| query.push(key));
+    // The keys before a bad one get their answers too.
+    read.and(query.probe())?;
     query.lines.finish()?;
     Ok(Outcome::absent_if(!query.printed))
 }
