@@ -87,6 +87,11 @@ fn explain_and_dump_agree_on_each_stage() {
 }
 
 #[test]
+fn dump_refuses_a_bad_key_before_it_prints() {
+    assert_eq!(Sandbox::with_table(1).exits("dump db --json --hex --key zz", 2).out, "");
+}
+
+#[test]
 fn deletions_expiry_and_prefix_filters_show() {
     let sandbox = Sandbox::with_table(1000);
     let db = sandbox.open();

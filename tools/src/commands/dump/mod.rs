@@ -19,6 +19,8 @@ use crate::describe;
 use crate::outcome::Outcome;
 
 pub fn run(args: &Args) -> Result<Outcome> {
+    // A bad key must show before any output does.
+    args.spelling.parse_option(&args.key)?;
     let path = &args.path;
     let is_damaged = if path.is_dir() {
         store::dump(args)?
