@@ -6,22 +6,25 @@ mod commands;
 mod describe;
 mod escape;
 mod filter_file;
+mod forecast;
 mod html;
 mod input;
 mod json;
 mod key_source;
+mod outcome;
 mod output;
 mod progress;
 mod selection;
 mod store;
 mod units;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use commands::*;
+use outcome::Outcome;
 use output::BAD;
 
 /// Load, inspect and benchmark sievedb stores.
@@ -94,7 +97,7 @@ fn main() -> ExitCode {
         Ok(Outcome::Absent | Outcome::Damaged) => return ExitCode::from(1),
         Err(error) => error,
     };
-    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+    if output::is_closed_pipe(&error) {
         return ExitCode::SUCCESS;
     }
     let message = escape::message(&format!("{error:#}"));

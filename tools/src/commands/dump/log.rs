@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use sievedb::inspect::{LogFile, LogItem};
 
-use super::Args;
+use super::args::Args;
 use super::entries::{Listing, close_array, open_array};
 use crate::output::{self, BOLD, DIM};
 use crate::{describe, escape, units};
@@ -39,8 +39,7 @@ pub fn dump(args: &Args) -> Result<bool> {
                 }
             }
             LogItem::Damaged { extent, error } => {
-                listing
-                    .mark(format_args!("DAMAGED from byte {} to {}", extent.start, extent.end))?;
+                listing.mark_damage(extent)?;
                 damage.push(error);
             }
             LogItem::Tail(extent) => tail_bytes = extent.end - extent.start,

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use sievedb::Error;
 use sievedb::inspect::{Answers, Block, BlockFilter, TableFile};
 
+use super::args::Args;
 use super::entries::{Listing, close_array, open_array};
+use super::picture;
 use super::summary::Summary;
-use super::{Args, picture};
 use crate::output::{self, BOLD, DIM, fact};
 use crate::{describe, escape, json, units};
 
@@ -228,10 +229,7 @@ fn list_entries(args: &Args, file: &TableFile) -> Result<Vec<Error>> {
             listing.entry(entry, &[("sequence", entry.sequence())])?;
         }
         if let Some(error) = block.damage {
-            listing.mark(format_args!(
-                "DAMAGED from byte {} to {}",
-                block.extent.start, block.extent.end
-            ))?;
+            listing.mark_damage(block.extent)?;
             damage.push(error);
         }
     }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use sievedb::filter::{AnyFilter, Filter};
 
-use super::key_type::KeyType;
+use super::values::KeyType;
 use crate::args::Reporting;
-use crate::commands::Outcome;
 use crate::filter_file::Reading;
 use crate::json;
 use crate::key_source::KeySource;
+use crate::outcome::Outcome;
 use crate::output::Lines;
 
 const BATCH: usize = 512;
@@ -78,8 +78,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         lines: Lines::default(),
         printed: false,
     };
-    args.source.for_each(|key| query.push(key))?;
-    query.probe()?;
+    let read = args.source.for_each(|key| query.push(key));
+    // The keys before a bad one get their answers too.
+    read.and(query.probe())?;
     query.lines.finish()?;
     Ok(Outcome::absent_if(!query.printed))
 }
