@@ -15,7 +15,7 @@ const MAX_RECORD: usize = 4 << 10;
 static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
 
 pub(super) struct Burst {
-    /// How many bytes make a burst. The file is mapped up to eight times as far ahead.
+    /// How many bytes make a burst. The file is mapped up to 32 times as far ahead.
     threshold: u64,
     /// The bytes of small records in this one so far.
     bytes: u64,
@@ -47,7 +47,8 @@ impl Burst {
                 self.end();
                 return file.write_at(record, offset);
             }
-            if self.bytes >= self.threshold {
+            // A sync may be busy with the zeros that are there, and would take their pages back.
+            if self.bytes >= self.threshold && end > *zeroed {
                 self.map_ahead(file, offset..end, zeroed)?;
             }
         }
@@ -63,7 +64,7 @@ impl Burst {
     fn map_ahead(&mut self, file: &OpenFile, record: Range<u64>, zeroed: &mut u64) -> Result<()> {
         self.mapped = None;
         let piece = (2 * self.threshold).min(ZEROS.len() as u64);
-        let end = (record.end + self.bytes.min(6 * self.threshold)).next_multiple_of(piece);
+        let end = (record.end + self.bytes.min(32 * self.threshold)).next_multiple_of(piece);
         *zeroed = record.start.max(*zeroed);
         while *zeroed < end {
             let len = piece - *zeroed % piece;
