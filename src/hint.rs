@@ -26,17 +26,23 @@ pub(crate) fn prefetch_bytes(start: *const u8, len: usize) {
     (0..len).step_by(64).for_each(|offset| prefetch(start.wrapping_add(offset)));
 }
 
-/// Asks for huge pages under as much of a new allocation as they fit in. That spares it most of
-/// its page faults, and a random access most of its address translation.
-pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
-    let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let start = memory.as_mut_ptr().wrapping_byte_add(skipped);
-    let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+/// Readies a new allocation that is about to be filled. Huge pages spare a random access most of
+/// its address translation, and taking the page faults in one go spares many writes a pause each.
+pub(crate) fn will_fill<T>(memory: &mut [T]) {
     #[cfg(target_os = "linux")]
-    if len > 0 {
-        // SAFETY: the range is within `memory`, and this advice leaves its contents as they are.
-        let _ =
-            unsafe { rustix::mm::madvise(start.cast(), len, rustix::mm::Advice::LinuxHugepage) };
+    if size_of_val(memory) >= 64 << 10 {
+        use rustix::mm::{Advice, madvise};
+        // No more than takes a few milliseconds.
+        let populated = size_of_val(memory).min(4 * HUGE_PAGE);
+        for (advice, page, len) in [
+            (Advice::LinuxHugepage, HUGE_PAGE, size_of_val(memory)),
+            (Advice::LinuxPopulateWrite, rustix::param::page_size(), populated),
+        ] {
+            let skipped = memory.as_ptr().addr().wrapping_neg() % page;
+            let start = memory.as_mut_ptr().wrapping_byte_add(skipped).cast();
+            // SAFETY: the whole pages lie within `memory`, and neither advice changes their contents.
+            let _ = unsafe { madvise(start, len.saturating_sub(skipped) / page * page, advice) };
+        }
     }
-    let _ = (start, len);
+    let _ = memory;
 }

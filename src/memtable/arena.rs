@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use parking_lot::Mutex;
 
-use crate::hint::{HUGE_PAGE, prefer_huge_pages, prefetch_bytes};
+use crate::hint::{HUGE_PAGE, prefetch_bytes, will_fill};
 use crate::memory::Charge;
 
 const OFFSET_BITS: u32 = 24;
@@ -184,7 +184,7 @@ impl ArenaWriter {
         let start = NonNull::new(unsafe { alloc::alloc(layout) });
         let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout));
         // SAFETY: these words were just allocated, and may hold anything.
-        prefer_huge_pages(unsafe {
+        will_fill(unsafe {
             std::slice::from_raw_parts_mut(start.as_ptr().cast::<MaybeUninit<u64>>(), words)
         });
         let mut chunks = self.arena.chunks.lock();

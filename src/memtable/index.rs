@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::arena::{Link, NodeId};
 use crate::hash::scale;
-use crate::hint::{prefetch, prefetch_bytes};
+use crate::hint::{prefetch, prefetch_bytes, will_fill};
 
 const ONES: u64 = u64::MAX / 255;
 
@@ -21,8 +21,7 @@ pub(super) struct Index {
 impl Index {
     pub fn with_capacity(keys: usize) -> Self {
         let groups = keys.div_ceil(5).max(2);
-        let tags = (0..groups).map(|_| AtomicU64::new(0)).collect();
-        Self { tags, slots: (0..8 * groups).map(|_| Link::default()).collect() }
+        Self { tags: empty(groups), slots: empty(8 * groups) }
     }
 
     /// How many keys fit before searches grow long.
@@ -96,6 +95,13 @@ impl Index {
     fn after(&self, group: usize) -> usize {
         if group + 1 == self.tags.len() { 0 } else { group + 1 }
     }
+}
+
+fn empty<T: Default>(len: usize) -> Box<[T]> {
+    let mut items = Vec::with_capacity(len);
+    will_fill(items.spare_capacity_mut());
+    items.resize_with(len, T::default);
+    items.into()
 }
 
 #[inline(always)]

@@ -171,8 +171,7 @@ pub(crate) struct MemtableWriter {
 impl MemtableWriter {
     pub fn new(memory: &Arc<Memory>, expected: Extent) -> Self {
         let index = Index::with_capacity(expected.keys);
-        let arena =
-            ArenaWriter::new(memory.charge(Use::Memtables, index.bytes()), expected.bytes);
+        let arena = ArenaWriter::new(memory.charge(Use::Memtables, index.bytes()), expected.bytes);
         let mut indexes = [const { OnceLock::new() }; 24];
         indexes[0] = index.into();
         let memtable = Arc::new(Memtable {
