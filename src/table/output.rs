@@ -51,18 +51,20 @@ impl Output {
         let offset = self.offset();
         let crc = self.framer.append(raw, compression, offset, &mut self.buffer);
         self.footer.contents_crc = fold_checksum(self.footer.contents_crc, crc);
-        if self.buffer.len() >= (self.file.storage.memory.budget >> 9).clamp(16 << 10, 256 << 10) {
-            self.drain()?;
+        // Writes of aligned pieces leave large pages in the page cache, which are quicker to find.
+        let piece = 1 << (self.file.storage.memory.budget >> 9).ilog2().clamp(14, 18);
+        if self.buffer.len() >= piece {
+            self.drain(self.buffer.len() / piece * piece)?;
         }
         Ok(self.offset() - offset)
     }
 
-    fn drain(&mut self) -> Result<()> {
-        self.open.write_at(&self.buffer, self.written)?;
-        self.file.storage.counters.local().table_bytes_written.add(self.buffer.len());
+    fn drain(&mut self, len: usize) -> Result<()> {
+        self.open.write_at(&self.buffer[..len], self.written)?;
+        self.file.storage.counters.local().table_bytes_written.add(len);
         let before = self.written;
-        self.written = self.offset();
-        self.buffer.clear();
+        self.written += len as u64;
+        self.buffer.drain(..len);
         if before / SYNC_STRIDE != self.written / SYNC_STRIDE && self.file.storage.tuning.threads {
             self.early_sync.start(&self.open)?;
         }
@@ -95,7 +97,7 @@ impl Output {
 
     pub fn finish(mut self, properties: Properties, directory: &[u8]) -> Result<Table> {
         self.buffer.extend(self.footer.encode());
-        self.drain()?;
+        self.drain(self.buffer.len())?;
         self.early_sync.wait()?;
         self.open.sync()?;
         self.file.storage.counters.local().blocks_written.add(properties.blocks as usize);
