@@ -10,8 +10,9 @@ use crate::sketch::{Estimate, FrequentKeys};
 impl Keyspace {
     /// About how many live keys there are, however often they were overwritten or deleted.
     ///
-    /// It reads each table's summary and no data block. It is exact until the keyspace first holds
-    /// over 8,192 keys, and then nearly always within 3%, or 5% while half of those are deleted.
+    /// It is exact until the keyspace first holds over 8,192 keys, and then nearly always within
+    /// 3%, or 5% while half of those are deleted. It reads each table's summary and no data block,
+    /// and reuses the answer until the writes since could have moved it by a thousandth.
     ///
     /// ```
     /// # let db = sievedb::Db::temporary()?;
@@ -21,7 +22,12 @@ impl Keyspace {
     /// # Ok::<(), sievedb::Error>(())
     /// ```
     pub fn approximate_len(&self) -> Result<Estimate> {
-        Ok(self.estimate_range(..)?.keys)
+        let reading = self.reading();
+        let (tree, ceiling) = reading.tree()?;
+        match self.space.len.get(&tree, ceiling, || reading.now()) {
+            Some(len) => Ok(len),
+            None => self.space.len.renew(&reading.origin(Span::ALL)?),
+        }
     }
 
     /// About how many keys and bytes a scan of `range` would return. It reads no data block.

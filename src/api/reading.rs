@@ -76,7 +76,7 @@ impl Reading<'_> {
     }
 
     #[inline]
-    fn now(&self) -> u64 {
+    pub fn now(&self) -> u64 {
         self.at.map_or_else(|| self.store.engine.catalog.timeline.clock.now(), |at| at.now)
     }
 

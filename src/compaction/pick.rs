@@ -14,7 +14,7 @@ use crate::manifest::LAST_LEVEL;
 use crate::table::Table;
 use crate::tree::Run;
 
-/// Level 0 is merged when it has this many runs.
+/// Level 0 of a small tree is merged when it has this many runs.
 pub(crate) const LEVEL0_RUNS: usize = 4;
 /// No level is meant to be more than this many times the one above.
 const MAX_FANOUT: f64 = 6.0;
@@ -49,7 +49,7 @@ pub(crate) fn pick(
     let level0 = level0_runs(runs);
     let middle = (level0..runs.len()).filter(|&at| runs[at].level < LAST_LEVEL);
     let scores = middle.map(|at| (levels.fullness(runs[at].level, runs[at].bytes), Some(at)));
-    let scores = scores.chain([(level0 as f64 / LEVEL0_RUNS as f64, None)]);
+    let scores = scores.chain([(level0 as f64 / levels.level0_runs, None)]);
     let first_level = runs.get(level0).map_or(levels.first, |run| run.level.min(levels.first));
     match scores.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|&(score, _)| score >= 1.0) {
         Some((score, Some(at))) => Some((score, push_one_table(runs, at, sizes))),
@@ -70,6 +70,8 @@ struct Levels {
     first: u8,
     fanout: f64,
     last_bytes: f64,
+    /// How many runs fill level 0. A larger tree waits for more, since each merge costs it more.
+    level0_runs: f64,
 }
 
 impl Levels {
@@ -80,6 +82,7 @@ impl Levels {
             first: LAST_LEVEL + 1 - count as u8,
             fanout: ratio.powf(count.recip()),
             last_bytes: last_bytes as f64,
+            level0_runs: (LEVEL0_RUNS as f64 * (ratio / 2.0).clamp(1.0, 2.0)).floor(),
         }
     }
 
@@ -177,6 +180,8 @@ mod tests {
     fn levels_come_into_use_as_the_last_one_grows() {
         let first = |last_bytes| Levels::for_sizes(last_bytes, 100).first;
         assert_eq!([0, 500, 700, 3_500, 4_000, u64::MAX].map(first), [6, 6, 5, 5, 4, 1]);
+        let level0_runs = |last_bytes| Levels::for_sizes(last_bytes, 100).level0_runs;
+        assert_eq!([0, 240, 300, 400, u64::MAX].map(level0_runs), [4.0, 4.0, 6.0, 8.0, 8.0]);
         let levels = Levels::for_sizes(2_500, 100);
         assert!((levels.fullness(5, 500) - 1.0).abs() < 1e-9 && levels.fullness(4, 1) > 1.0);
     }

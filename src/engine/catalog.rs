@@ -14,6 +14,7 @@ use super::{Health, Timeline};
 use crate::compaction::pick::level0_runs;
 use crate::entry::SeqNo;
 use crate::error::{Error, Result};
+use crate::estimate::RecentLen;
 use crate::manifest::{DEFAULT_KEYSPACE, KeyspaceMeta, Manifest, RunMeta};
 use crate::memtable::Memtable;
 use crate::options::{KeyspaceOptions, Settings};
@@ -29,6 +30,7 @@ pub(crate) struct Space {
     pub id: KeyspaceId,
     pub name: String,
     pub reads: ReadTracker,
+    pub len: RecentLen,
     /// What level 0 has cost readers since the last merge, in nanoseconds.
     pub(super) detours: AtomicU64,
     /// The keys in the latest flush.
@@ -43,6 +45,7 @@ impl Space {
             id,
             name,
             reads: ReadTracker::default(),
+            len: RecentLen::default(),
             detours: 0.into(),
             flushed_keys: 0.into(),
             tree: ArcSwap::default(),
@@ -70,6 +73,7 @@ impl Space {
         self.tree.rcu(|old| {
             let mut tree = Tree::clone(old);
             change(&mut tree);
+            tree.version += 1;
             tree
         });
     }

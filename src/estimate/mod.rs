@@ -9,10 +9,12 @@
 //! indexes set. A sketch cannot subtract, so the share and the size come from the sample alone.
 
 mod interval;
+mod len;
 mod limits;
 mod survey;
 
 use self::interval::Interval;
+pub(crate) use self::len::RecentLen;
 use self::limits::Limits;
 use self::survey::{Finding, Survey, chance_of};
 use crate::error::Result;
@@ -41,6 +43,10 @@ pub(crate) fn of_scan(origin: &Origin, filter: Option<KeyTest>) -> Result<SizeEs
         return Ok(SizeEstimate::default());
     }
     let survey = Survey::take(origin, |key| filter.is_none_or(|passes| passes(key)))?;
+    from_survey(origin, &survey, filter.is_some())
+}
+
+fn from_survey(origin: &Origin, survey: &Survey, is_filtered: bool) -> Result<SizeEstimate> {
     let sample: Vec<&Finding> = survey.findings.values().filter(|key| key.in_range).collect();
     let sizes: Vec<f64> = sample.iter().filter(|key| key.counts).map(|key| key.bytes).collect();
     let (sampled, hits) = (sample.len() as f64, sizes.len() as f64);
@@ -49,14 +55,14 @@ pub(crate) fn of_scan(origin: &Origin, filter: Option<KeyTest>) -> Result<SizeEs
         Interval::exact(hits)
     } else {
         let limits = Limits::of(origin)?;
-        let distinct = limits.tighten(distinct_keys(&survey, sampled));
-        let keys = distinct.times(share_that_counts(&survey, hits, sampled));
-        let most_dead = if filter.is_some() { f64::INFINITY } else { limits.most_dead };
+        let distinct = limits.tighten(distinct_keys(survey, sampled));
+        let keys = distinct.times(share_that_counts(survey, hits, sampled));
+        let most_dead = if is_filtered { f64::INFINITY } else { limits.most_dead };
         keys.zip(distinct, |keys, distinct| keys.clamp(distinct - most_dead, distinct))
     };
     Ok(SizeEstimate {
         keys: keys.rounded(),
-        bytes: keys.times(mean_size(&survey, &sizes)).rounded(),
+        bytes: keys.times(mean_size(survey, &sizes)).rounded(),
     })
 }
 

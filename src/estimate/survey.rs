@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::entry::SeqNo;
+use crate::entry::{Millis, NEVER, SeqNo};
 use crate::error::Result;
 use crate::keys::Span;
 use crate::sketch::HyperLogLog;
@@ -25,17 +25,20 @@ pub(super) struct Survey {
     pub findings: BTreeMap<u64, Finding>,
     /// Of the keys up to `SKETCH_THRESHOLD`. A sketch cannot be cut to a range, so a range has none.
     pub sketch: Option<HyperLogLog>,
+    /// When the first of the live keys in the sample runs out.
+    pub first_expiry: Millis,
 }
 
 impl Survey {
     pub fn take(origin: &Origin, passes: impl Fn(&[u8]) -> bool) -> Result<Self> {
         let (view, span) = (origin.tree.view(origin.ceiling), &origin.span);
         let mut shadows = Shadows::new(view)?;
-        let mut findings = BTreeMap::new();
+        let (mut findings, mut first_expiry) = (BTreeMap::new(), NEVER);
         // Layers come oldest first, so that a newer finding replaces an older one.
         let mut record = |rank: Rank, Sampled { entry, hash, value_len }: Sampled| {
             let is_live =
                 entry.is_live(origin.now) && shadows.over(rank, &entry, SeqNo::MAX).is_none();
+            first_expiry = first_expiry.min(if is_live { entry.expires } else { NEVER });
             let (in_range, counts) = (span.contains(entry.key), is_live && passes(entry.key));
             findings.insert(
                 hash,
@@ -69,7 +72,7 @@ impl Survey {
             }
         }
         findings.retain(|&hash, _| hash <= threshold);
-        Ok(Self { threshold, findings, sketch })
+        Ok(Self { threshold, findings, sketch, first_expiry })
     }
 
     /// The chance that a key is in the sample.

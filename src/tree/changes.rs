@@ -52,6 +52,6 @@ impl Tree {
     fn with_recent_layers<T>(&self, seq: SeqNo, ask: impl FnOnce(&Self) -> T) -> T {
         let is_recent = |run: &&Arc<Run>| run.max_seq > seq;
         let runs = self.runs.iter().filter(is_recent).cloned().collect();
-        ask(&Self { memtables: self.memtables.clone(), runs, gaps: self.gaps.clone() })
+        ask(&Self { memtables: self.memtables.clone(), runs, gaps: self.gaps.clone(), ..*self })
     }
 }

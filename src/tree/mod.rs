@@ -36,11 +36,13 @@ pub(crate) struct Tree {
     /// Newest first.
     pub runs: Vec<Arc<Run>>,
     pub gaps: Arc<Gaps>,
+    /// Counts the changes to a keyspace's tree.
+    pub version: u64,
 }
 
 impl Tree {
     pub fn of(memtables: Vec<Arc<Memtable>>, runs: Vec<Arc<Run>>) -> Self {
-        Self { memtables, runs, gaps: Arc::default() }
+        Self { memtables, runs, ..Self::default() }
     }
 
     /// The tree as a reader at `ceiling` sees it.

@@ -113,7 +113,9 @@ pub fn run_seed(seed: u64) -> usize {
     let dir = tempfile::tempdir().unwrap();
     let mut acknowledged = [0; WRITERS];
     for kill in 0..KILLS {
-        let mut child = spawn(["synced", "buffered"][seed as usize % 2], dir.path(), "");
+        let role =
+            if seed.is_multiple_of(2) { "synced" } else { ["buffered", "long logs"][kill % 2] };
+        let mut child = spawn(role, dir.path(), "");
         let mut lines = acknowledgements(&mut child);
         let mut note = |(writer, n): (usize, usize)| acknowledged[writer] = n + 1;
         // Some die while they are still recovering from the last kill.

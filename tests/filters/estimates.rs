@@ -208,6 +208,27 @@ fn the_sample_is_replenished_when_most_keys_go() {
 }
 
 #[test]
+fn the_length_is_reused_only_while_it_cannot_have_moved() {
+    let db = Store::new();
+    write(&db, 1, 0..30_000, |_| Some(0));
+    db.flush().unwrap();
+    write(&db, 1, 0..1, |_| Some(0));
+    let (first, reads) = (db.approximate_len().unwrap(), db.stats().metadata_reads);
+    write(&db, 1, 0..20, |_| None);
+    let widened = Estimate { low: first.low - 20, high: first.high + 20, ..first };
+    assert_eq!((db.approximate_len().unwrap(), db.stats().metadata_reads), (widened, reads));
+
+    write(&db, 1, 0..10_000, |_| None);
+    assert!((19_000..21_000).contains(&db.approximate_len().unwrap().value));
+    db.ingest((0..20_000u32).map(|n| (n.to_be_bytes(), ""))).unwrap();
+    assert!((38_000..42_000).contains(&db.approximate_len().unwrap().value));
+    db.insert("in a memtable", "").unwrap();
+    assert!(db.approximate_len().unwrap().value > 38_000);
+    db.remove_range(..).unwrap();
+    assert_eq!(db.approximate_len().unwrap().value, 0);
+}
+
+#[test]
 fn the_most_read_keys_are_tracked_on_request() {
     let db = Store::new();
     let other = db.keyspace("other").unwrap();

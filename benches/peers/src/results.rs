@@ -61,9 +61,6 @@ impl Results {
 
     /// The figure of each run, least first.
     pub fn runs(&self, case: &str, row: &str, engine: Name) -> Vec<f64> {
-        // RocksDB runs once, with enough memory, and is the yardstick for both budgets.
-        let shared = case == "tight-budget" && engine != Name::Sievedb;
-        let case = if shared { "default-budget" } else { case };
         let wanted =
             |figure: &&Figure| (&*figure.case, &*figure.row, figure.engine) == (case, row, engine);
         let mut values: Vec<_> =

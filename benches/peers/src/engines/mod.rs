@@ -56,6 +56,8 @@ pub struct Setup {
     pub synced: bool,
     /// The memory budget of sievedb and the cache of redb.
     pub budget: usize,
+    /// Whether RocksDB must keep to that budget too, filters and indexes included.
+    pub is_tight: bool,
     pub prefix_filter: Option<usize>,
     /// Whether to keep values apart from keys, as the peers advise for large ones.
     pub large_values: bool,
@@ -68,6 +70,7 @@ impl Default for Setup {
         Self {
             synced: false,
             budget: 3 * PART_BYTES,
+            is_tight: false,
             prefix_filter: None,
             large_values: false,
             short_scans: false,

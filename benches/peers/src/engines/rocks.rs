@@ -1,6 +1,7 @@
 //! RocksDB, with filters, LZ4, the clock cache, the data-block hash index and a memtable filter.
 //!
-//! Its filters and indexes stay in memory outside the cache, on top of the budget.
+//! Its filters and indexes stay in memory outside the cache, on top of the budget. Under a tight
+//! one they are partitioned and cached, as its manual advises, with their top levels pinned.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -9,10 +10,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
-    BlockBasedOptions, BoundColumnFamily, Cache, DBCompressionType, DBWithThreadMode,
-    DataBlockIndexType, ErrorKind, IngestExternalFileOptions, IteratorMode, MultiThreaded,
-    OptimisticTransactionDB, OptimisticTransactionOptions, Options, ReadOptions, SliceTransform,
-    SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions, properties,
+    BlockBasedIndexType, BlockBasedOptions, BoundColumnFamily, Cache, DBCompressionType,
+    DBWithThreadMode, DataBlockIndexType, ErrorKind, IngestExternalFileOptions, IteratorMode,
+    MultiThreaded, OptimisticTransactionDB, OptimisticTransactionOptions, Options, ReadOptions,
+    SliceTransform, SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions, properties,
 };
 
 use super::{Balances, Bank, Call, Engine, Lsm, PART_BYTES, Setup, Span, moved};
@@ -28,7 +29,20 @@ fn options(setup: Setup, ribbon: bool) -> Result<Options> {
     } else {
         table.set_bloom_filter(10.0, false);
     }
-    table.set_block_cache(&Cache::new_hyper_clock_cache(PART_BYTES, 0));
+    let (cache_bytes, buffer_bytes) = if setup.is_tight {
+        (setup.budget / 2, setup.budget / 4)
+    } else {
+        (PART_BYTES, PART_BYTES)
+    };
+    table.set_block_cache(&Cache::new_hyper_clock_cache(cache_bytes, 0));
+    if setup.is_tight {
+        table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+        table.set_partition_filters(true);
+        table.set_metadata_block_size(4096);
+        table.set_cache_index_and_filter_blocks(true);
+        table.set_pin_top_level_index_and_filter(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    }
     table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
 
     let mut options = Options::default();
@@ -37,8 +51,10 @@ fn options(setup: Setup, ribbon: bool) -> Result<Options> {
     options.set_compression_type(DBCompressionType::Lz4);
     options.increase_parallelism(std::thread::available_parallelism()?.get().max(2).try_into()?);
     options.set_bytes_per_sync(1 << 20);
-    options.set_write_buffer_size(PART_BYTES);
+    options.set_write_buffer_size(buffer_bytes);
     options.set_max_write_buffer_number(2);
+    // As large as level 0, as the manual advises. For the usual buffers that is the default.
+    options.set_max_bytes_for_level_base(4 * buffer_bytes as u64);
     options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_memtable_whole_key_filtering(true);
     if let Some(len) = setup.prefix_filter {

@@ -12,22 +12,22 @@ use crate::{heap, os, timing};
 const DEFAULT_BUDGET: usize = 256 << 20;
 
 pub fn rocksdb(job: &Job) -> Result<()> {
-    // It runs once, with all of its filters and indexes in memory.
-    if job.case == "default-budget" {
-        measure::<Rocks<false>>(job, &Data::random(job.records), Setup::default())?;
-    }
-    Ok(())
+    measure::<Rocks<false>>(job, &Data::random(job.records), setup(job)).map(drop)
+}
+
+fn setup(job: &Job) -> Setup {
+    // A byte a record: the filters alone take a quarter more.
+    let is_tight = job.case == "tight-budget";
+    let budget = if is_tight { job.records.max(4 << 20) as usize } else { DEFAULT_BUDGET };
+    Setup { budget, is_tight, ..Setup::default() }
 }
 
 pub fn sievedb(job: &Job) -> Result<()> {
-    // A byte a record: the filters alone take a quarter more.
-    let tight = job.case == "tight-budget";
-    let budget = if tight { job.records.max(4 << 20) as usize } else { DEFAULT_BUDGET };
     let data = Data::random(job.records);
     let heap = heap::Watch::start();
-    let store = measure::<Sieve>(job, &data, Setup { budget, ..Setup::default() })?;
+    let store = measure::<Sieve>(job, &data, setup(job))?;
     metadata_reads(&store)?;
-    job.report("heap", heap.peak_percent_of(budget));
+    job.report("heap", heap.peak_percent_of(store.setup.budget));
     Ok(())
 }
 

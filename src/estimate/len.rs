@@ -1,0 +1,66 @@
+//! Remembers a keyspace's estimated length, so that asking again costs next to nothing.
+//!
+//! A write changes the length by one at most. So an estimate that is only good to a few percent
+//! still serves after some more, with its bounds that much wider.
+
+use parking_lot::Mutex;
+
+use super::from_survey;
+use super::survey::Survey;
+use crate::entry::{Millis, NEVER, SeqNo};
+use crate::error::Result;
+use crate::sketch::Estimate;
+use crate::tree::{Origin, Tree};
+
+/// An estimate outlasts one write for so many of its keys.
+const KEYS_PER_WRITE: u64 = 1000;
+
+#[derive(Default)]
+pub(crate) struct RecentLen(Mutex<Option<Taken>>);
+
+#[derive(Clone, Copy)]
+struct Taken {
+    len: Estimate,
+    tree_version: u64,
+    ceiling: SeqNo,
+    spare_writes: u64,
+    until: Millis,
+}
+
+impl RecentLen {
+    /// The latest estimate, if it holds for `tree` at `ceiling`.
+    #[inline]
+    pub fn get(
+        &self,
+        tree: &Tree,
+        ceiling: SeqNo,
+        now: impl FnOnce() -> Millis,
+    ) -> Option<Estimate> {
+        let Taken { len, tree_version, ceiling: then, spare_writes, until } = (*self.0.lock())?;
+        let writes = ceiling.checked_sub(then)?;
+        let holds = tree_version == tree.version
+            && writes <= spare_writes
+            && (writes == 0 || !tree.memtables.iter().any(|it| it.has_range_deletes()))
+            && (until == NEVER || now() < until);
+        holds.then(|| Estimate {
+            low: len.low.saturating_sub(writes),
+            high: len.high + writes,
+            ..len
+        })
+    }
+
+    /// Makes a new estimate. `origin` must span every key.
+    pub fn renew(&self, origin: &Origin) -> Result<Estimate> {
+        let survey = Survey::take(origin, |_| true)?;
+        let len = from_survey(origin, &survey, false)?.keys;
+        let expiries = origin.tree.tables().map(|table| table.meta.census.first_expiry);
+        *self.0.lock() = Some(Taken {
+            len,
+            tree_version: origin.tree.version,
+            ceiling: origin.ceiling,
+            spare_writes: if survey.rate() < 1.0 { len.value / KEYS_PER_WRITE } else { 0 },
+            until: expiries.filter(|&at| at > origin.now).fold(survey.first_expiry, Millis::min),
+        });
+        Ok(len)
+    }
+}
