@@ -96,7 +96,10 @@ impl Committer {
         }
 
         let fill = writer.generation.bytes as f64 / storage.memory.memtable_limit() as f64;
-        if fill >= 1.0 {
+        let is_put_off = (1.0..pace::MAX_FILL).contains(&fill) && self.seal_would_wait(&writer);
+        if is_put_off {
+            self.much_unsynced.raise(&storage.signal);
+        } else if fill >= 1.0 {
             // This commit stands. A failure here halts the store, and the next call hears of it.
             let _ = health.watch(self.seal(&mut writer).and_then(|()| self.work_off_backlog()));
         } else if storage.tuning.threads {
@@ -107,7 +110,18 @@ impl Committer {
             );
         }
         drop(writer);
+        if is_put_off {
+            std::thread::sleep(pace::MIN_PAUSE);
+        }
         if durability == Durability::Synced { self.sync_through(seq) } else { Ok(()) }
+    }
+
+    /// Whether the background has yet to finish a flush, or to sync much of the log.
+    #[cold]
+    fn seal_would_wait(&self, writer: &Writer) -> bool {
+        let unsynced = writer.log.as_ref().map_or(0, LogWriter::unsynced);
+        self.catalog.storage.tuning.threads
+            && (self.upkeep.has_sealed() || unsynced > SYNC_STRIDE / 32)
     }
 
     /// Holds off all commits.

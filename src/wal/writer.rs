@@ -85,6 +85,10 @@ impl LogWriter {
         self.written + self.deferred.len() as u64
     }
 
+    pub fn unsynced(&self) -> u64 {
+        self.len() - self.file.synced.load(Relaxed)
+    }
+
     /// Appends a record that starts with room for its header. If `may_defer`, the bytes
     /// may wait for [`Self::prepare_sync`], so that a group of commits shares one write.
     #[inline]
@@ -106,7 +110,7 @@ impl LogWriter {
         let end = self.len();
         // Syncing a file that has grown means syncing its size too, which takes half as
         // long again. So small syncs grow it ahead of need, with zeros.
-        if end > self.zeroed && (1..=2 * PAGE).contains(&(end - self.file.synced.load(Relaxed))) {
+        if end > self.zeroed && (1..=2 * PAGE).contains(&self.unsynced()) {
             self.zeroed = (end + end.min(256 << 10)).next_multiple_of(PAGE);
             self.deferred.resize((self.zeroed - self.written) as usize, 0);
         }
