@@ -32,11 +32,11 @@ pub(crate) fn will_fill<T>(memory: &mut [T]) {
     #[cfg(target_os = "linux")]
     if size_of_val(memory) >= 64 << 10 {
         use rustix::mm::{Advice, madvise};
-        // No more than takes a few milliseconds.
+        // No more than takes a few milliseconds. Where pages are larger, it may be refused.
         let populated = size_of_val(memory).min(4 * HUGE_PAGE);
         for (advice, page, len) in [
             (Advice::LinuxHugepage, HUGE_PAGE, size_of_val(memory)),
-            (Advice::LinuxPopulateWrite, rustix::param::page_size(), populated),
+            (Advice::LinuxPopulateWrite, 4096, populated),
         ] {
             let skipped = memory.as_ptr().addr().wrapping_neg() % page;
             let start = memory.as_mut_ptr().wrapping_byte_add(skipped).cast();

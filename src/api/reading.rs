@@ -7,7 +7,7 @@ use arc_swap::Guard;
 use bytes::Bytes;
 
 use super::store::Store;
-use crate::compaction::pick::{LOOKUP_DETOUR, SEEK_DETOUR};
+use crate::compaction::pick::{SEEK_DETOUR, lookup_detour};
 use crate::counters::Counts;
 use crate::engine::{Moment, Space};
 use crate::entry::{Kind, MAX_KEY_LEN, NEVER, SeqNo};
@@ -56,7 +56,7 @@ impl Reading<'_> {
         self.space.reads.note(&[key]);
         let (tree, ceiling) = self.tree()?;
         let catalog = &self.store.engine.catalog;
-        let mut counts = self.count_lookups(&tree, 1);
+        let mut counts = self.count_lookups(&tree, &[key]);
         let is_likely = counts.was_found.load(Relaxed);
         let probe = Probe { wants_value, is_likely, ..Probe::new(key) };
         let found =
@@ -95,21 +95,22 @@ impl Reading<'_> {
         let probes: Vec<_> =
             keys.iter().map(|key| Probe { wants_value, ..Probe::new(key.as_ref()) }).collect();
         let (tree, Moment { ceiling, now }) = self.steady_tree()?;
-        let mut counts = self.count_lookups(&tree, keys.len());
+        let mut counts = self.count_lookups(&tree, keys);
         let found =
             View { tree: &tree, ceiling, own: self.own.as_ref() }.find_all(&probes, &mut counts)?;
         Ok(found.into_iter().map(|found| live_value(found, || now)).collect())
     }
 
     #[inline(always)]
-    fn count_lookups(&self, tree: &Tree, keys: usize) -> &Counts {
+    fn count_lookups(&self, tree: &Tree, keys: &[impl AsRef<[u8]>]) -> &Counts {
         /// Detours are shared between threads, so only a sample of lookups reports them.
         const STRIDE: u64 = 251;
         let counts = self.store.engine.storage().counters.local();
-        let strides = (counts.lookups.get() % STRIDE + keys as u64) / STRIDE;
-        counts.lookups.add(keys);
+        let strides = (counts.lookups.get() % STRIDE + keys.len() as u64) / STRIDE;
+        counts.lookups.add(keys.len());
         if strides > 0 {
-            self.store.engine.note_detours(self.space, tree, strides * STRIDE * LOOKUP_DETOUR);
+            let nanos = strides * STRIDE * lookup_detour(keys[0].as_ref());
+            self.store.engine.note_detours(self.space, tree, nanos);
         }
         counts
     }

@@ -24,7 +24,8 @@ pub struct Stats {
     pub lookups: u64,
     /// Lookups that a memtable answered.
     pub memtable_hits: u64,
-    /// Times that a sorted run was passed over because no table's key range held the key.
+    /// Times that a sorted run was passed over because no table's key range held the key, or all
+    /// of it was newer than the snapshot.
     pub range_skips: u64,
     /// Times that a table's Bloom filter ruled the key out.
     pub table_filter_skips: u64,
@@ -52,7 +53,7 @@ pub struct Stats {
     pub blocks_written: u64,
     /// Bytes written to tables.
     pub table_bytes_written: u64,
-    /// Bytes written to logs.
+    /// Bytes of records written to logs.
     pub log_bytes_written: u64,
     /// Syncs of the log. Fewer than synced commits, where those shared them.
     pub log_syncs: u64,

@@ -13,7 +13,7 @@ const MOST_MORE: f64 = 0.6;
 
 /// How many flushes lie on top of a merge's output, on average, before the next.
 const FLUSHES_AHEAD: usize = LEVEL0_RUNS / 2;
-/// How far the whole tree may be over the average while a merge is under way.
+/// How far the whole tree may be over the average while it has many runs.
 const CREDIT: f64 = 0.02;
 
 /// A run that is already there, or the part of one that a job leaves.

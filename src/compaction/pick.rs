@@ -25,9 +25,13 @@ const MAX_OVERLAP: u64 = 16;
 /// the merge would write: about a quarter of the merge's own time, which nobody waits for.
 const DETOUR_PER_ENTRY: u64 = 50;
 pub(crate) const MIN_DETOURS: u64 = 1 << 24;
-/// Roughly what one more run costs a lookup, and a seek, in nanoseconds.
-pub(crate) const LOOKUP_DETOUR: u64 = 70;
+/// Roughly what one more run costs a seek, in nanoseconds.
 pub(crate) const SEEK_DETOUR: u64 = 2000;
+
+/// The same for a lookup. Long keys make for large indexes and slow comparisons.
+pub(crate) fn lookup_detour(key: &[u8]) -> u64 {
+    50 + 2 * key.len().min(100) as u64
+}
 
 pub(crate) fn level0_runs(runs: &[Arc<Run>]) -> usize {
     runs.partition_point(|run| run.level == 0)

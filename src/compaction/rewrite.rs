@@ -38,15 +38,15 @@ impl Rewrite<'_> {
         let tombstones = &self
             .horizon
             .retain_ranges(all, |span| self.below.iter().any(|run| run.overlaps(span)));
-        let parts = self.parts()?;
+        let parts = &self.parts()?;
         let tables = std::thread::scope(|scope| {
             let spawn = |part| {
                 std::thread::Builder::new()
                     .name("sievedb-merge".into())
-                    .spawn_scoped(scope, move || self.write(part, tombstones))
+                    .spawn_scoped(scope, move || self.write(part, parts.len(), tombstones))
             };
             let others: Vec<_> = parts[1..].iter().map(spawn).collect();
-            let mut tables = self.write(&parts[0], tombstones)?;
+            let mut tables = self.write(&parts[0], parts.len(), tombstones)?;
             for other in others {
                 let thread = other.map_err(|error| {
                     Error::io("start a thread for", &self.storage.dir.path, error)
@@ -103,11 +103,17 @@ impl Rewrite<'_> {
         Ok(parts)
     }
 
-    fn write(&self, part: &Span, tombstones: &[RangeTombstone]) -> Result<Vec<Table>> {
+    fn write(
+        &self,
+        part: &Span,
+        parts: usize,
+        tombstones: &[RangeTombstone],
+    ) -> Result<Vec<Table>> {
         let mut merge = Merge::new(self.inputs, part, Versions::All, Purpose::Upkeep)?;
         let mut shadows = Shadows::new(self.inputs)?;
         let mut retain = Retain::new(self.horizon);
-        let mut writer = RunWriter::new(self.storage, self.plan, part.clone(), tombstones);
+        let mut writer =
+            RunWriter::new(self.storage, self.plan, part.clone(), tombstones).one_of(parts);
         merge.seek(Some(&part.start), Direction::Forward)?;
         while let Some((rank, entry)) =
             merge.current().filter(|(_, entry)| part.ends_after(entry.key))

@@ -67,6 +67,12 @@ impl<'a> RunWriter<'a> {
         }
     }
 
+    /// For one of several that work at once. The budget has room for two tables of full size.
+    pub fn one_of(mut self, writers: usize) -> Self {
+        self.sizes.table_keys /= writers.div_ceil(2) as u64;
+        self
+    }
+
     #[inline]
     pub fn last_key(&self) -> Option<&[u8]> {
         self.builder.as_ref()?.last_key()

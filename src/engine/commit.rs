@@ -96,13 +96,11 @@ impl Committer {
         }
 
         let fill = writer.generation.bytes as f64 / storage.memory.memtable_limit() as f64;
-        let is_put_off = (1.0..pace::MAX_FILL).contains(&fill) && self.seal_would_wait(&writer);
-        if is_put_off {
-            self.much_unsynced.raise(&storage.signal);
-        } else if fill >= 1.0 {
+        let is_put_off = (1.0..pace::MAX_FILL).contains(&fill) && !self.prepare_to_seal(&writer);
+        if fill >= 1.0 && !is_put_off {
             // This commit stands. A failure here halts the store, and the next call hears of it.
             let _ = health.watch(self.seal(&mut writer).and_then(|()| self.work_off_backlog()));
-        } else if storage.tuning.threads {
+        } else if fill < 1.0 && storage.tuning.threads {
             writer.pacer.pace(
                 record.size,
                 self.upkeep.has_sealed().then_some(fill),
@@ -116,12 +114,15 @@ impl Committer {
         if durability == Durability::Synced { self.sync_through(seq) } else { Ok(()) }
     }
 
-    /// Whether the background has yet to finish a flush, or to sync much of the log.
+    /// Asks the background for what a seal would wait for, and says whether that is all done.
     #[cold]
-    fn seal_would_wait(&self, writer: &Writer) -> bool {
-        let unsynced = writer.log.as_ref().map_or(0, LogWriter::unsynced);
-        self.catalog.storage.tuning.threads
-            && (self.upkeep.has_sealed() || unsynced > SYNC_STRIDE / 32)
+    fn prepare_to_seal(&self, writer: &Writer) -> bool {
+        let storage = &self.catalog.storage;
+        let is_synced = writer.log.as_ref().is_none_or(|log| log.unsynced() < SYNC_STRIDE / 32);
+        if !is_synced {
+            self.much_unsynced.raise(&storage.signal);
+        }
+        !storage.tuning.threads || (is_synced && !self.upkeep.has_sealed())
     }
 
     /// Holds off all commits.

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 /// The runs in level 0 at which writers begin to slow down, and at which they stop.
-const SLOW_RUNS: usize = 12;
+pub(super) const SLOW_RUNS: usize = 12;
 pub(super) const STOP_RUNS: usize = 28;
 /// How full the memtables may get, while those before are still being flushed, before writers slow down.
 const SLOW_FILL: f64 = 0.8;

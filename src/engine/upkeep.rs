@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::generation::Sealed;
-use super::{Catalog, State};
+use super::{Catalog, State, pace};
 use crate::compaction::{Action, Job, Rewrite, Sizes, pick, plan, survey};
 use crate::entry::SeqNo;
 use crate::error::{Error, Result};
@@ -149,7 +149,7 @@ impl Upkeep {
             let (score, job) = pick::pick(&listed.runs, sizes, bits, detours)?;
             let may_wait = job.action == Action::Merge
                 && job.bytes() > QUICK_JOB_BYTES
-                && pick::level0_runs(&listed.runs) < 2 * pick::LEVEL0_RUNS;
+                && pick::level0_runs(&listed.runs) < pace::SLOW_RUNS;
             (caller == Caller::Anybody || !may_wait).then_some((score, listed.space.id, job))
         });
         let Some((_, id, job)) = due.max_by(|a, b| a.0.total_cmp(&b.0)) else {

@@ -3,6 +3,7 @@
 //! A mapping has no way to return an error: a page that the kernel cannot supply raises `SIGBUS`.
 //! So all that can fail is done first, by calls that do return errors. The bytes have been written
 //! already, on a file system that overwrites in place, and every page is made writable up front.
+//! What is left is the file being truncated, or its file system giving out, while it is mapped.
 #![expect(unsafe_code, reason = "a system call is two thirds of a small write")]
 
 use std::fs;
@@ -12,9 +13,9 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::Mapping;
 
-/// The magic numbers of ext4, XFS and tmpfs. One that copies on write could run out of room for
-/// a page that it has granted, and a network's need not keep mappings and writes in step.
-const OVERWRITE_IN_PLACE: [u32; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
+/// The magic numbers of ext4 and tmpfs. One that may copy on write, as XFS and Btrfs do, could run
+/// out of room for a page that it has granted. A network's need not keep mappings and writes in step.
+const OVERWRITE_IN_PLACE: [u32; 2] = [0xef53, 0x0102_1994];
 
 pub(super) fn map(file: &fs::File, extent: Range<u64>) -> Option<Box<dyn Mapping>> {
     if !OVERWRITE_IN_PLACE.contains(&(rustix::fs::fstatfs(file).ok()?.f_type as u32)) {

@@ -183,10 +183,12 @@ impl ArenaWriter {
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout) });
         let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        // SAFETY: these words were just allocated, and may hold anything.
-        will_fill(unsafe {
-            std::slice::from_raw_parts_mut(start.as_ptr().cast::<MaybeUninit<u64>>(), words)
-        });
+        if words > needed {
+            // SAFETY: these words were just allocated, and may hold anything.
+            will_fill(unsafe {
+                std::slice::from_raw_parts_mut(start.as_ptr().cast::<MaybeUninit<u64>>(), words)
+            });
+        }
         let mut chunks = self.arena.chunks.lock();
         chunks.push((start, layout));
         self.arena.starts[chunks.len()].store(start.as_ptr().cast(), Relaxed);

@@ -16,7 +16,7 @@ use crate::table::{Approach, Fetched, Found, Located, Probe, Table};
 const LANES: usize = 64;
 /// The same for the index, where each key wants many cache lines.
 const INDEX_LANES: usize = 8;
-const PREFETCHED_RUNS: usize = 8;
+const PREFETCHED_RUNS: usize = 10;
 
 /// What happened to a lookup in one layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

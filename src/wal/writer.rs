@@ -94,12 +94,12 @@ impl LogWriter {
     #[inline]
     pub fn append(&mut self, record: &mut [u8], may_defer: bool) -> Result<()> {
         self.id.seal(record, self.len(), self.file.synced.load(Relaxed));
+        self.storage.counters.local().log_bytes_written.add(record.len());
         if may_defer && record.len() <= MAX_DEFERRED {
             self.deferred.extend_from_slice(record);
             return Ok(());
         }
         self.write_deferred()?;
-        self.storage.counters.local().log_bytes_written.add(record.len());
         self.burst.write(&self.file.open, record, self.written, &mut self.zeroed)?;
         self.written += record.len() as u64;
         Ok(())
@@ -124,7 +124,6 @@ impl LogWriter {
         if self.deferred.is_empty() {
             return Ok(());
         }
-        self.storage.counters.local().log_bytes_written.add(self.deferred.len());
         self.file.open.write_at(&self.deferred, self.written)?;
         self.written = self.len();
         self.deferred.clear();
