@@ -18,7 +18,7 @@ use crate::engine::Space;
 use crate::entry::SeqNo;
 use crate::error::{Error, Result};
 use crate::keys::{KeyRange, Span};
-use crate::memtable::{Extent, MemtableWriter};
+use crate::memtable::MemtableWriter;
 use crate::options::Durability;
 use crate::record::{self, KeyspaceId, Record};
 use crate::tree::OwnWrites;
@@ -66,7 +66,7 @@ impl Reads {
     ) -> Option<OwnWrites> {
         for write in record::writes(&record.body()[self.own_bytes..]) {
             let write = write.expect("the record was encoded just now");
-            let new = || MemtableWriter::new(&store.engine.storage().memory, Extent::default());
+            let new = || MemtableWriter::new(&store.engine.storage().memory, 0);
             self.own_writes += 1;
             self.own.entry(write.keyspace).or_insert_with(new).insert(
                 &write.entry,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Space;
 use crate::entry::SeqNo;
 use crate::memory::Memory;
-use crate::memtable::{Extent, Memtable, MemtableWriter};
+use crate::memtable::{Memtable, MemtableWriter};
 use crate::record::{KeyspaceId, Write};
 use crate::tree::Gaps;
 
@@ -16,8 +16,8 @@ pub(super) struct Generation {
     /// A keyspace gets a memtable when it is first written to.
     writers: BTreeMap<KeyspaceId, (Arc<Space>, MemtableWriter)>,
     pub bytes: usize,
-    /// What each keyspace had in the generation before.
-    expected: BTreeMap<KeyspaceId, Extent>,
+    /// How many keys each keyspace had in the generation before.
+    expected_keys: BTreeMap<KeyspaceId, usize>,
 }
 
 /// A generation that waits for its flush.
@@ -38,7 +38,7 @@ impl Generation {
         space: impl FnOnce() -> &'s Arc<Space>,
     ) {
         let (_, writer) = self.writers.entry(write.keyspace).or_insert_with(|| {
-            let expected = self.expected.get(&write.keyspace).copied().unwrap_or_default();
+            let expected = self.expected_keys.get(&write.keyspace).copied().unwrap_or(0);
             let (space, writer) = (space().clone(), MemtableWriter::new(memory, expected));
             space.change_tree(|tree| tree.memtables.insert(0, writer.memtable().clone()));
             (space, writer)
@@ -61,7 +61,7 @@ impl Generation {
         let mut memtables = Vec::new();
         for (id, (space, writer)) in writers {
             space.change_tree(|tree| tree.gaps = Gaps::after(last_seq));
-            self.expected.insert(id, writer.extent());
+            self.expected_keys.insert(id, writer.memtable().keys());
             memtables.push((id, writer.memtable().clone()));
         }
         Sealed { memtables, log }

@@ -8,7 +8,6 @@
 //! Each memtable keeps its ids to itself and uses them with its own arena alone.
 #![expect(unsafe_code, reason = "readers share memory that is still being appended to")]
 
-use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
 use std::num::NonZeroU32;
 use std::ptr::{self, NonNull};
@@ -18,7 +17,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use parking_lot::Mutex;
 
-use crate::hint::{HUGE_PAGE, prefetch_bytes, will_fill};
+use crate::hint::{prefetch_bytes, will_fill};
 use crate::memory::Charge;
 
 const OFFSET_BITS: u32 = 24;
@@ -60,7 +59,7 @@ pub(super) struct Header {
 const HEADER_WORDS: usize = size_of::<Header>() / 8;
 const _: () = assert!(size_of::<Header>() == 24 && align_of::<Header>() <= align_of::<u64>());
 
-type Chunk = (NonNull<u8>, Layout);
+type Chunk = NonNull<[MaybeUninit<u64>]>;
 
 pub(super) struct Arena {
     /// Chunk 0 is never used, so that no id is zero.
@@ -104,9 +103,9 @@ impl Arena {
 
 impl Drop for Arena {
     fn drop(&mut self) {
-        for &mut (start, layout) in self.chunks.get_mut() {
-            // SAFETY: `grow` allocated it with this layout, and no borrow of the arena is left.
-            unsafe { alloc::dealloc(start.as_ptr(), layout) };
+        for chunk in self.chunks.get_mut() {
+            // SAFETY: `grow` leaked this box, and no borrow of the arena is left.
+            drop(unsafe { Box::from_raw(chunk.as_ptr()) });
         }
     }
 }
@@ -117,14 +116,13 @@ pub(super) struct ArenaWriter {
     next: u32,
     free_words: usize,
     total_words: usize,
-    expected_words: usize,
 }
 
 impl ArenaWriter {
-    pub fn new(charge: Charge, expected_bytes: usize) -> Self {
+    pub fn new(charge: Charge) -> Self {
         let starts = [const { AtomicPtr::new(ptr::null_mut()) }; 256];
         let arena = Arc::new(Arena { starts, chunks: Mutex::default(), charge });
-        Self { arena, next: 0, free_words: 0, total_words: 0, expected_words: expected_bytes / 8 }
+        Self { arena, next: 0, free_words: 0, total_words: 0 }
     }
 
     pub fn arena(&self) -> &Arc<Arena> {
@@ -167,31 +165,17 @@ impl ArenaWriter {
         id
     }
 
-    /// Chunks grow with the arena, which keeps both the slack and their number small. They get
-    /// there sooner in one that is expected to be large, and then are whole huge pages.
+    /// Chunks grow with the arena, which keeps both the slack and their number small.
     #[cold]
     fn grow(&mut self, needed: usize) {
-        let size = self.total_words.max(self.expected_words.min(64 * self.total_words));
-        let words = (size / 16).clamp(MIN_CHUNK_WORDS, MAX_CHUNK_WORDS);
-        let (words, align) = match words {
-            _ if needed > words => (needed, 8),
-            _ if 8 * words < HUGE_PAGE / 2 => (words, 8),
-            _ => (words.next_multiple_of(HUGE_PAGE / 8), HUGE_PAGE),
-        };
+        let words = (self.total_words / 16).clamp(MIN_CHUNK_WORDS, MAX_CHUNK_WORDS).max(needed);
         self.arena.charge.add(8 * words);
-        let layout = Layout::from_size_align(8 * words, align).expect("a value has a limit");
-        // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) });
-        let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        if words > needed {
-            // SAFETY: these words were just allocated, and may hold anything.
-            will_fill(unsafe {
-                std::slice::from_raw_parts_mut(start.as_ptr().cast::<MaybeUninit<u64>>(), words)
-            });
-        }
+        let chunk = Box::leak(Box::new_uninit_slice(words));
+        will_fill(chunk);
+        let chunk = NonNull::from(chunk);
         let mut chunks = self.arena.chunks.lock();
-        chunks.push((start, layout));
-        self.arena.starts[chunks.len()].store(start.as_ptr().cast(), Relaxed);
+        chunks.push(chunk);
+        self.arena.starts[chunks.len()].store(chunk.as_ptr().cast(), Relaxed);
         self.next = (chunks.len() as u32) << OFFSET_BITS;
         self.free_words = words;
         self.total_words += words;

@@ -154,13 +154,6 @@ impl Memtable {
     }
 }
 
-/// How much a memtable holds: the best guess at how much its successor will.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Extent {
-    keys: usize,
-    bytes: usize,
-}
-
 /// The right to write to a memtable. There is one for each.
 pub(crate) struct MemtableWriter {
     memtable: Arc<Memtable>,
@@ -169,9 +162,9 @@ pub(crate) struct MemtableWriter {
 }
 
 impl MemtableWriter {
-    pub fn new(memory: &Arc<Memory>, expected: Extent) -> Self {
-        let index = Index::with_capacity(expected.keys);
-        let arena = ArenaWriter::new(memory.charge(Use::Memtables, index.bytes()), expected.bytes);
+    pub fn new(memory: &Arc<Memory>, expected_keys: usize) -> Self {
+        let index = Index::with_capacity(expected_keys);
+        let arena = ArenaWriter::new(memory.charge(Use::Memtables, index.bytes()));
         let mut indexes = [const { OnceLock::new() }; 24];
         indexes[0] = index.into();
         let memtable = Arc::new(Memtable {
@@ -189,10 +182,6 @@ impl MemtableWriter {
 
     pub fn memtable(&self) -> &Arc<Memtable> {
         &self.memtable
-    }
-
-    pub fn extent(&self) -> Extent {
-        Extent { keys: self.memtable.keys(), bytes: self.arena.used() }
     }
 
     /// The memory that the writes so far need.

@@ -111,6 +111,7 @@ pub const ALL: &[Row] = &[
     row("disk", "bytes on disk per byte stored", Ratio, &[Within(Rocksdb, 1.05)]),
     row("written", "bytes written per byte stored", Ratio, &[Within(Rocksdb, 1.0)]),
     row("heap", "peak heap, share of the budget", Percent, &[AtMost(110.0)]),
+    row("resident", "peak resident memory of the process", Bytes, &[]),
     row("transfer", "transaction: read 2, write 2", Time, &[Best(2.0)]),
     row("transfer-2", "transaction, 2 threads", Time, &[Best(2.0)]),
     row("prefix", "prefix scan, 10 entries", Time, &[Best(2.0)]),

@@ -54,6 +54,7 @@ fn measure<'a, E: Engine>(job: &'a Job, data: &'a Data, setup: Setup) -> Result<
     store.uniform_gets(["get-absent", "get"])?;
     let (store, took) = store.reopen((present(0), Some(0)))?;
     job.report("open", took);
+    job.report("resident", 1024.0 * os::number("/proc/self/status", "VmHWM")? as f64);
     Ok(store)
 }
 
