@@ -307,6 +307,19 @@ mod tests {
     }
 
     #[test]
+    fn a_full_cache_takes_one_new_item_for_each_hit() {
+        let cache = Cache::new(1 << 20);
+        let last = (0..)
+            .find(|&name| !read_through(&cache, name) && cache.bytes() + SEGMENT_LEN > 1 << 20)
+            .unwrap();
+        let is_admitted = |name| {
+            !read_through(&cache, name) && cache.get(CacheKey { owner: 1, name }, |_| ()).is_some()
+        };
+        assert!(!is_admitted(1 << 40));
+        assert!(read_through(&cache, last) && is_admitted(1 << 41));
+    }
+
+    #[test]
     fn gives_memory_back_at_once() {
         let cache = Cache::new(8 << 20);
         (0..100_000).for_each(|name| _ = read_through(&cache, name));

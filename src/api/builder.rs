@@ -53,7 +53,7 @@ impl Builder {
     /// 2 MiB, and 256 MiB by default. Memory is taken only as it is needed.
     ///
     /// It leaves out what callers hold (values, and what open iterators keep alive) and
-    /// three times the largest batch in flight.
+    /// three times the largest batch in flight. The allocator may keep somewhat more resident.
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         self.config.memory_budget = bytes;
         self

@@ -289,3 +289,16 @@ fn the_head_of_a_queue_is_found_without_reading_its_tombstones_again() {
     let (after_one, after_all) = (pop(10_000), (10_001..10_101).map(pop).max().unwrap());
     assert!(after_one > 100 && after_all - after_one <= 250, "{after_one}, then {after_all}");
 }
+
+#[test]
+fn an_old_snapshot_reads_nothing_of_newer_runs() {
+    let (_, db) = new_store(Config::ROOMY);
+    fill(&db, 0..1000);
+    db.flush().unwrap();
+    let snapshot = db.snapshot();
+    (0..1000).for_each(|n| db.insert(key(n), "newer").unwrap());
+    db.flush().unwrap();
+    (0..1000).for_each(|n| assert_eq!(snapshot.get(&db, key(n)).unwrap().unwrap(), value(n, 40)));
+    let stats = db.stats();
+    assert_eq!((stats.range_skips, stats.blocks_read + stats.cache_hits), (1000, 1000));
+}

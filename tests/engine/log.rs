@@ -209,3 +209,37 @@ fn an_ingest_that_must_wait_for_compaction_does_not_keep_the_log_unsynced() {
     disk.heal();
     assert_eq!(syncs_before_compaction.load(SeqCst), rounds);
 }
+
+#[test]
+fn a_burst_of_buffered_commits_makes_few_calls_and_survives_a_kill() {
+    let config = Config { burst_bytes: 1024, ..Config::ROOMY.buffered() };
+    let (disk, db) = new_store(config);
+    let writes = Arc::new(AtomicUsize::new(0));
+    let counted = writes.clone();
+    disk.intercept(move |_, call| {
+        counted.fetch_add((call.kind == CallKind::Write).into(), SeqCst);
+        Verdict::Proceed
+    });
+    fill(&db, 0..1000);
+    assert!(writes.load(SeqCst) < 100, "{writes:?} writes");
+    assert_holds(&config.open(&disk.after_kill()).unwrap(), 0..1000);
+}
+
+#[test]
+fn bursts_mix_with_syncs_and_large_records_on_the_real_disk() {
+    let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let config = Config { memtable_bytes: 64 << 20, burst_bytes: 2048, ..Config::ROOMY.buffered() };
+    let db = config.builder(dir.path()).open().unwrap();
+    for n in 1..=6000 {
+        match rng.usize(..400) {
+            0 => commit_synced(&db, n).unwrap(),
+            1 => db.insert(key(n), value(n, rng.usize(4000..80_000))).unwrap(),
+            _ => db.insert(key(n), value(n, rng.usize(..200))).unwrap(),
+        }
+        if n % 500 == 0 {
+            // It sees the files as a kill would leave them.
+            let reader = config.builder(dir.path()).read_only(true).open().unwrap();
+            assert!(rows(&reader) == rows(&db) && rows(&db).len() == n);
+        }
+    }
+}

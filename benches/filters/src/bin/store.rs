@@ -20,7 +20,7 @@ fn time<T: ToString>(what: &str, work: impl Fn() -> Result<T>) -> Result<()> {
         runs.push((start.elapsed(), result.to_string()));
     }
     runs.sort();
-    println!("| {what} | {:.1} ms | {} |", runs[2].0.as_secs_f64() * 1e3, runs[2].1);
+    println!("| {what} | {:.1?} | {} |", runs[2].0, runs[2].1);
     Ok(())
 }
 
@@ -36,7 +36,9 @@ fn main() -> Result<()> {
 
     println!("| call | time | keys |\n|---|--:|--:|");
     time("`iter().count()`", || Ok(db.iter().count()))?;
-    time("`approximate_len()`", || db.approximate_len())?;
+    // The same sum, made afresh each time.
+    time("`approximate_len()`, the first time", || Ok(db.estimate_range(..)?.keys))?;
+    time("`approximate_len()`, again", || db.approximate_len())?;
     let passes = |entry: &Result<(_, _)>| entry.as_ref().is_ok_and(|(key, _)| filter.contains(key));
     time("`iter().filter(..)` that probes each key", || Ok(db.iter().filter(passes).count()))?;
     time("`iter().matching(filter)`", || Ok(db.iter().matching(filter.clone()).count()))?;

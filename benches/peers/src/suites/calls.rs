@@ -144,6 +144,9 @@ fn writes<E: Lsm>(store: &Store<E>) -> Result<()> {
         time(store, row, |key, value| engine.call(call, key, value))?;
     }
     time(store, "call-insert", |key, value| done(engine.put(key, value)))?;
+    time(store, "call-insert-and-len", |key, value| {
+        engine.put(key, value).and_then(|()| engine.call(Call::ApproximateLen, key, value))
+    })?;
     let (mut rng, mut records) = (Rng::new("batch"), Records::default());
     time(store, "call-batch", |_, _| {
         done(engine.put_batch(records.refill(data, (0..10).map(|_| rng.below(data.len)))))
