@@ -14,7 +14,7 @@ use super::{Health, Timeline};
 use crate::compaction::pick::level0_runs;
 use crate::entry::SeqNo;
 use crate::error::{Error, Result};
-use crate::estimate::RecentLen;
+use crate::estimate::len::RecentLen;
 use crate::manifest::{DEFAULT_KEYSPACE, KeyspaceMeta, Manifest, RunMeta};
 use crate::memtable::Memtable;
 use crate::options::{KeyspaceOptions, Settings};

@@ -9,12 +9,11 @@
 //! indexes set. A sketch cannot subtract, so the share and the size come from the sample alone.
 
 mod interval;
-mod len;
+pub(crate) mod len;
 mod limits;
 mod survey;
 
 use self::interval::Interval;
-pub(crate) use self::len::RecentLen;
 use self::limits::Limits;
 use self::survey::{Finding, Survey, chance_of};
 use crate::error::Result;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use super::filters::ask_prefix_filter;
-use super::vocabulary::{KeySpan, expiry, path_of};
+use super::vocabulary::{KeySpan, expiry};
 use crate::api::{Db, Keyspace};
 use crate::entry::{Kind, MAX_KEY_LEN, Millis};
 use crate::error::{Error, Result};
@@ -170,7 +170,7 @@ impl Lookup<'_> {
             return Ok(Step { layer: Layer::Memtable, verdict, bytes_read, prefix_filter: None });
         };
         let table = run.table_for(self.key);
-        let path = table.map(path_of);
+        let path = table.map(|table| table.path());
         // The lookup did not need this filter, so damage to it is no reason to fail.
         let prefix_filter = table.and_then(|table| ask_prefix_filter(table, self.key).ok()?);
         Ok(Step {

@@ -11,7 +11,7 @@ use super::guess::recovered_name;
 use super::log::{LogFile, LogItem};
 use super::store::Store;
 use super::table::{TableFile, noting};
-use super::vocabulary::{Entry, KeySpan, path_of};
+use super::vocabulary::{Entry, KeySpan};
 use crate::api::{Batch, Db, Keyspace};
 use crate::entry::{self, SeqNo};
 use crate::error::{Error, Result};
@@ -126,7 +126,7 @@ impl Copier<'_> {
 
     /// Opens a table, unless it is gone or another one has taken its name.
     fn open_table(&mut self, listed: &Table) -> Option<TableFile> {
-        let file = noting(&mut self.repair.damage, TableFile::open(path_of(listed)))?;
+        let file = noting(&mut self.repair.damage, TableFile::open(listed.path()))?;
         self.repair.damage.extend_from_slice(file.damage());
 
         let other =

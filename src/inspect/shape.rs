@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::filters::Rates;
-use super::vocabulary::{TableInfo, path_of};
+use super::vocabulary::TableInfo;
 use crate::compaction::bits::{self, Filtered};
 use crate::error::{Error, Result};
 use crate::filter::plan;
@@ -92,7 +92,7 @@ impl Shape {
         let position =
             |bound: &[u8]| runs.iter().map(|run| keys_below(run, bound)).sum::<f64>() / keys;
         let place = |table: &Arc<Table>| PlacedTable {
-            path: path_of(table),
+            path: table.path(),
             info: TableInfo::of(&table.meta),
             position: position(&table.span().start)
                 ..table.span().end.as_deref().map_or(1.0, position),

@@ -10,7 +10,6 @@ use super::filters::{BlockFilter, Words};
 use super::log::LogItem;
 use super::store::Store;
 use super::table::{TableFile, noting};
-use super::vocabulary::path_of;
 use crate::codec::Damage;
 use crate::entry::Kind;
 use crate::error::{Error, Result};
@@ -121,7 +120,7 @@ fn verify_logs(store: &Store) -> Verification {
 }
 
 fn verify_listed(listed: &Table, check: TableCheck) -> Verification {
-    match TableFile::open(path_of(listed)) {
+    match TableFile::open(listed.path()) {
         Ok(file) => {
             let mut found = check(&file);
             found.damage.extend(file.disagreement(listed.storage().store_id, &listed.meta));

@@ -1,14 +1,12 @@
 //! The public faces of what the engine stores.
 
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
 use crate::entry::{self, Kind, Millis, NEVER};
 use crate::keys::Span;
-use crate::table::Table;
 use crate::table::properties::TableMeta;
 
 /// The keys from `start` up to but without `end`.
@@ -71,10 +69,6 @@ impl<'a> Entry<'a> {
 pub(super) fn expiry(expires: Millis) -> Option<SystemTime> {
     (expires != NEVER)
         .then(|| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(expires)))?
-}
-
-pub(super) fn path_of(table: &Table) -> PathBuf {
-    table.storage().dir.join(table.file.name())
 }
 
 /// What both a table and the manifest say of that table.

@@ -118,7 +118,7 @@ impl Memtable {
         }
     }
 
-    /// Up to `count` keys that cut the rest into even shares.
+    /// About `count` keys that cut the rest into even shares.
     pub fn quantiles(&self, count: usize) -> Vec<Bytes> {
         let mut keys = Vec::new();
         self.cursors(SeqNo::MAX, Versions::Newest, |cursor| {

@@ -53,15 +53,15 @@ impl Order {
 
 /// Gallops through the longer list, so that most of its keys are never looked at.
 fn merge(arena: &Arena, a: &[NodeId], b: &[NodeId]) -> Vec<NodeId> {
-    let key = |&id| Node::new(arena, id).key();
+    let key = |&id: &NodeId| Node::new(arena, id).key();
     if a.last().map(key) < b.first().map(key) {
         return [a, b].concat();
     }
     let (mut long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
     let mut merged = Vec::with_capacity(a.len() + b.len());
     for (done, &id) in short.iter().enumerate() {
-        let key = Node::new(arena, id).key();
-        let is_below = |&other: &NodeId| compare(Node::new(arena, other).key(), key).is_lt();
+        let wanted = key(&id);
+        let is_below = |other: &NodeId| compare(key(other), wanted).is_lt();
         let stride = (long.len() / (short.len() - done)).max(1);
         let mut low = 0;
         while long.get(low + stride - 1).is_some_and(is_below) {

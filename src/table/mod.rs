@@ -25,6 +25,7 @@ pub(crate) mod properties;
 pub(crate) mod summary;
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -91,9 +92,13 @@ impl Table {
         &self.file.storage
     }
 
+    pub fn path(&self) -> PathBuf {
+        self.storage().dir.join(self.file.name())
+    }
+
     #[cold]
     pub fn corrupt(&self, offset: u64, what: Damage) -> Error {
-        Error::corrupt(&self.storage().dir.join(self.file.name()), offset, what)
+        Error::corrupt(&self.path(), offset, what)
     }
 
     #[inline(always)]
