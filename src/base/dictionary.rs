@@ -20,7 +20,7 @@ const MARK: [u8; 2] = [0x80, 0];
 pub(crate) enum Dictionary {
     /// It ends with [`lz4::SLACK`].
     Lz4(Vec<u8>),
-    Zstd(zstd::DictionaryHandle),
+    Zstd(zstd::Dictionary),
 }
 
 impl Dictionary {
@@ -37,7 +37,7 @@ impl Dictionary {
                 Ok(Self::Lz4([bytes, &[0; lz4::SLACK]].concat()))
             }
             Compression::Zstd => {
-                zstd::DictionaryHandle::decode_dict(bytes).map(Self::Zstd).map_err(|_| DAMAGED)
+                zstd::Dictionary::from_bytes(bytes).map(Self::Zstd).map_err(|_| DAMAGED)
             }
             _ => Err(DAMAGED),
         }
@@ -47,7 +47,7 @@ impl Dictionary {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Lz4(bytes) => bytes.len(),
-            Self::Zstd(handle) => handle.heap_size(),
+            Self::Zstd(dictionary) => dictionary.content().len() + zstd::DECODED_TABLES_LEN,
         }
     }
 }

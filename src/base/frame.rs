@@ -50,21 +50,12 @@ pub(crate) struct Framer {
     packed: Vec<u8>,
     /// Whether any saving will do.
     is_thrifty: bool,
-    /// Whether a small saving is worth much time.
-    is_thorough: bool,
 }
 
 impl Default for Framer {
     fn default() -> Self {
-        let (lz4_with_dictionary, zstd, packed, is_thrifty, is_thorough) = Default::default();
-        Self {
-            matches: CompressTable::small(),
-            lz4_with_dictionary,
-            zstd,
-            packed,
-            is_thrifty,
-            is_thorough,
-        }
+        let (lz4_with_dictionary, zstd, packed, is_thrifty) = Default::default();
+        Self { matches: CompressTable::small(), lz4_with_dictionary, zstd, packed, is_thrifty }
     }
 }
 
@@ -74,22 +65,15 @@ impl Framer {
         Self { is_thrifty: true, ..Self::default() }
     }
 
-    /// For bytes that will be kept for long.
-    pub fn thorough() -> Self {
-        Self { is_thorough: true, ..Self::default() }
-    }
-
     /// `None` if `dictionary` is not one for that compression.
     pub fn with_dictionary(compression: Compression, dictionary: &[u8]) -> Option<Self> {
-        let mut framer = Self::thorough();
+        let mut framer = Self::default();
         match compression {
             Compression::None => return None,
             Compression::Lz4 => framer.lz4_with_dictionary = Some(lz4::Packer::new(dictionary)),
             Compression::Zstd => {
-                framer.zstd = Some((
-                    Codec::ZstdWithDictionary,
-                    zstd::Compressor::with_dictionary(dictionary)?,
-                ))
+                framer.zstd =
+                    Some((Codec::ZstdWithDictionary, zstd::Compressor::new(Some(dictionary))?))
             }
         }
         Some(framer)
@@ -143,10 +127,12 @@ impl Framer {
     }
 
     fn pack_zstd(&mut self, raw: &[u8]) -> Option<(Codec, usize)> {
-        let (codec, compressor) =
-            self.zstd.get_or_insert_with(|| (Codec::Zstd, zstd::Compressor::new(self.is_thorough)));
-        compressor.pack(raw, &mut self.packed);
-        (raw.len() / MAX_RATIO <= self.packed.len()).then_some((*codec, self.packed.len()))
+        if self.zstd.is_none() {
+            self.zstd = Some((Codec::Zstd, zstd::Compressor::new(None)?));
+        }
+        let (codec, compressor) = self.zstd.as_mut()?;
+        let len = compressor.pack(raw, &mut self.packed)?;
+        (raw.len() / MAX_RATIO <= len).then_some((*codec, len))
     }
 }
 
@@ -191,7 +177,7 @@ pub(crate) fn open(frame: &[u8], offset: u64) -> Result<Payload<'_>, Damage> {
         codec = known.into_iter().find(|&it| it as u8 == stored).ok_or(FROM_A_LATER_RELEASE)?;
     }
     let raw_len = payload.number::<u32>()? as usize;
-    if raw_len / MAX_RATIO > frame.len() {
+    if raw_len / MAX_RATIO > frame.len() || raw_len > i32::MAX as usize {
         return Err("a block claims an impossible size");
     }
     Ok(Payload::Packed { codec, raw_len, packed: payload.0 })

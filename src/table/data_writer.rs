@@ -47,10 +47,9 @@ impl DataWriter {
         let limit =
             storage.budget.dictionary_sample().min(SAMPLE_BLOCKS * storage.tuning.block_bytes);
         let sample = Sample { bytes: Vec::new(), lens: Vec::new(), limit, takes_any_dictionary };
-        let framer = if is_at_rest { Framer::thorough() } else { Framer::default() };
         Self {
             compression,
-            framer,
+            framer: Framer::default(),
             sample: wants_dictionary.then_some(sample),
             dictionary: Vec::new(),
             lens: Vec::new(),
@@ -98,7 +97,8 @@ impl DataWriter {
     fn choose(&mut self, sample: &Sample, is_whole_table: bool) -> Option<(Vec<u8>, Framer)> {
         let mut dictionary = Some(sample.pieces()).filter(|pieces| !pieces.is_empty())?;
         if self.compression == Compression::Zstd {
-            dictionary = zstd::make_dictionary(&dictionary, &sample.bytes, &sample.lens)?;
+            let blocks: Vec<_> = sample.blocks().map(|(_, raw)| raw).collect();
+            dictionary = zstd::make_dictionary(&dictionary, &blocks);
         }
         let mut framer = Framer::with_dictionary(self.compression, &dictionary)?;
         let trial_len = |framer: &mut Framer| {
