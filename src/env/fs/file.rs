@@ -27,14 +27,14 @@ impl OpenFile {
     /// Opens a real file for reading, outside any store.
     pub fn open(path: &Path) -> Result<Self> {
         let file = std::fs::File::open(path).map_err(failed("open", path))?;
-        Ok(Self { file: Box::new(super::real::RealFile(file)), path: path.into() })
+        Ok(Self { file: Box::new(super::real::RealFile::new(file)), path: path.into() })
     }
 
     /// A private file with no name, which is gone once it is closed.
     pub fn scratch() -> Result<Self> {
         let path = std::env::temp_dir();
         let file = tempfile::tempfile().map_err(failed("create a file in", &path))?;
-        Ok(Self { file: Box::new(super::real::RealFile(file)), path })
+        Ok(Self { file: Box::new(super::real::RealFile::new(file)), path })
     }
 
     #[inline]

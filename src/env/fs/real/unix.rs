@@ -111,7 +111,13 @@ impl Directory for RealDir {
     }
 }
 
-pub(crate) struct RealFile(pub fs::File);
+pub(crate) struct RealFile(fs::File);
+
+impl RealFile {
+    pub fn new(file: fs::File) -> Self {
+        Self(file)
+    }
+}
 
 impl File for RealFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {

@@ -5,7 +5,11 @@ use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::os::windows::io::AsHandle;
 use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use winx::file::{AccessMode, Flags, ShareMode, reopen_file};
 
 use crate::env::fs::{Directory, File, Lock};
 
@@ -13,8 +17,10 @@ use crate::env::fs::{Directory, File, Lock};
 const SHARE_READ_AND_WRITE: u32 = 1 | 2;
 /// Needed to open a directory.
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
+const ERROR_INVALID_FUNCTION: i32 = 1;
 const ERROR_ACCESS_DENIED: i32 = 5;
 const ERROR_SHARING_VIOLATION: i32 = 32;
+const ERROR_NOT_SUPPORTED: i32 = 50;
 
 /// A new directory takes its permissions from its parent.
 pub(super) fn create_dir(path: &Path, _like: Option<&RealDir>) -> io::Result<()> {
@@ -46,7 +52,7 @@ impl RealDir {
             .read(true)
             .share_mode(SHARE_READ_AND_WRITE)
             .custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
-        let held = options.open(&path)?;
+        let held = options.open(&path).map_err(busy_if(&[ERROR_SHARING_VIOLATION]))?;
         if held.metadata()?.is_dir() {
             Ok(Self { path, _held: held })
         } else {
@@ -63,11 +69,11 @@ impl Directory for RealDir {
     fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
         let file =
             self.open_with(name, OpenOptions::new().read(true).write(true).create_new(true))?;
-        Ok(Box::new(RealFile(file)))
+        Ok(Box::new(RealFile::new(file)))
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(RealFile(self.open_with(name, OpenOptions::new().read(true))?)))
+        Ok(Box::new(RealFile::new(self.open_with(name, OpenOptions::new().read(true))?)))
     }
 
     fn has(&self, name: &str) -> io::Result<bool> {
@@ -93,7 +99,12 @@ impl Directory for RealDir {
 
     fn sync(&self) -> io::Result<()> {
         let mut options = OpenOptions::new();
-        options.write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(&self.path)?.sync_all()
+        let dir = options.write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(&self.path)?;
+        dir.sync_all().or_else(|error| match error.raw_os_error() {
+            // Network shares have no such call.
+            Some(ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED) => Ok(()),
+            _ => Err(error),
+        })
     }
 
     fn free_space(&self) -> io::Result<u64> {
@@ -116,24 +127,58 @@ impl Directory for RealDir {
     }
 }
 
-pub(crate) struct RealFile(pub fs::File);
+/// Windows takes the calls on one handle in turn. So a thread that finds the file in use borrows a
+/// spare handle, and there come to be as many of those as there are readers at one time.
+pub(crate) struct RealFile {
+    file: fs::File,
+    in_use: Mutex<()>,
+    spares: Mutex<Vec<fs::File>>,
+}
+
+impl RealFile {
+    pub fn new(file: fs::File) -> Self {
+        Self { file, in_use: Mutex::default(), spares: Mutex::default() }
+    }
+
+    fn with_idle_handle<T>(&self, read: impl FnOnce(&fs::File) -> T) -> T {
+        if let Some(_in_use) = self.in_use.try_lock() {
+            return read(&self.file);
+        }
+        let spare = self.spares.lock().pop();
+        // This goes by the handle, so it works whatever has become of the file's name.
+        let reopen = || {
+            reopen_file(
+                self.file.as_handle(),
+                AccessMode::GENERIC_READ,
+                ShareMode::all(),
+                Flags::empty(),
+            )
+        };
+        let Ok(spare) = spare.map_or_else(reopen, Ok) else { return read(&self.file) };
+        let outcome = read(&spare);
+        self.spares.lock().push(spare);
+        outcome
+    }
+}
 
 impl File for RealFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let mut done = 0;
-        while done < buffer.len() {
-            match self.0.seek_read(&mut buffer[done..], offset + done as u64)? {
-                0 => return Err(ErrorKind::UnexpectedEof.into()),
-                count => done += count,
+        self.with_idle_handle(|file| {
+            let mut done = 0;
+            while done < buffer.len() {
+                match file.seek_read(&mut buffer[done..], offset + done as u64)? {
+                    0 => return Err(ErrorKind::UnexpectedEof.into()),
+                    count => done += count,
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         let mut done = 0;
         while done < bytes.len() {
-            match self.0.seek_write(&bytes[done..], offset + done as u64)? {
+            match self.file.seek_write(&bytes[done..], offset + done as u64)? {
                 0 => return Err(ErrorKind::WriteZero.into()),
                 count => done += count,
             }
@@ -142,10 +187,35 @@ impl File for RealFile {
     }
 
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.metadata()?.len())
+        Ok(self.file.metadata()?.len())
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.file.sync_data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::windows::io::AsRawHandle;
+
+    use super::*;
+
+    #[test]
+    fn reads_that_overlap_get_a_handle_each_even_after_a_rename() {
+        let temporary = tempfile::tempdir().unwrap();
+        let (dir, path) = (RealDir::open(temporary.path()).unwrap(), temporary.path().join("old"));
+        fs::write(&path, "figs").unwrap();
+        let (file, mut buffer) = (RealFile::new(fs::File::open(path).unwrap()), [0; 3]);
+        dir.rename("old", "new").unwrap();
+        for _ in 0..2 {
+            file.with_idle_handle(|first| {
+                file.with_idle_handle(|second| {
+                    assert_ne!(first.as_raw_handle(), second.as_raw_handle());
+                    file.read_at(&mut buffer, 1).unwrap();
+                });
+            });
+            assert_eq!((&buffer, file.spares.lock().len()), (b"igs", 2));
+        }
     }
 }
