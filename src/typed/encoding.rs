@@ -33,8 +33,12 @@ pub(super) fn encode_range<K: Serialize>(range: impl RangeBounds<K>) -> Result<B
     Ok((encode(range.start_bound())?, encode(range.end_bound())?))
 }
 
+/// Within a tagged enum or a flattened field, serde reads only the human-readable form of a type
+/// that has two, such as an IP address.
 pub(super) fn encode_value(value: &impl Serialize) -> Result<Vec<u8>> {
-    rmp_serde::to_vec_named(value).map_err(|why| cannot_store("value", why))
+    let mut out = rmp_serde::Serializer::new(Vec::new()).with_struct_map().with_human_readable();
+    value.serialize(&mut out).map_err(|why| cannot_store("value", why))?;
+    Ok(out.into_inner())
 }
 
 pub(super) fn decode_key<K: DeserializeOwned>(bytes: &[u8]) -> Result<K> {
@@ -51,7 +55,8 @@ pub(super) fn decode_key<K: DeserializeOwned>(bytes: &[u8]) -> Result<K> {
 }
 
 pub(super) fn decode_value<V: DeserializeOwned>(mut bytes: &[u8]) -> Result<V> {
-    let why = match rmp_serde::from_read(&mut bytes) {
+    let value = V::deserialize(&mut rmp_serde::Deserializer::new(&mut bytes).with_human_readable());
+    let why = match value {
         Ok(value) if bytes.is_empty() => return Ok(value),
         Ok(_) => "it is too long".into(),
         Err(why) => why.to_string(),

@@ -1,6 +1,5 @@
 //! Reading and writing one typed keyspace.
 
-use std::borrow::Borrow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
@@ -10,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::encoding::{self, encode_key, encode_new_key, encode_range, encode_value};
-use super::{Entries, StartsWith, Writable};
+use super::{AsKey, Entries, StartsWith, Writable};
 use crate::api::{Batch, Committing, Keyspace, Readable, Watch};
 use crate::base::error::Result;
 
@@ -35,31 +34,22 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, 
     }
 
     /// The value of `key`, if it has one.
-    pub fn get<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Option<V>>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn get(&self, key: &(impl AsKey<K> + ?Sized)) -> Result<Option<V>> {
         self.raw.get(encode_key(key)?)?.map(|value| self.decode_value(&value)).transpose()
     }
 
     /// [`get`](Self::get), as `source` sees the keyspace.
-    pub fn get_in<Q: Serialize + ?Sized>(
+    pub fn get_in(
         &self,
         source: &impl Readable,
-        key: &Q,
-    ) -> Result<Option<V>>
-    where
-        K: Borrow<Q>,
-    {
+        key: &(impl AsKey<K> + ?Sized),
+    ) -> Result<Option<V>> {
         let value = source.read(&self.raw).get(encode_key(key)?)?;
         value.map(|value| self.decode_value(&value)).transpose()
     }
 
     /// Whether `key` has a value.
-    pub fn contains_key<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<bool>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn contains_key(&self, key: &(impl AsKey<K> + ?Sized)) -> Result<bool> {
         self.raw.contains_key(encode_key(key)?)
     }
 
@@ -95,28 +85,19 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, 
     }
 
     /// Sets the value of `key`.
-    pub fn insert<Q: Serialize + ?Sized>(&self, key: &Q, value: &V) -> Result<()>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn insert(&self, key: &(impl AsKey<K> + ?Sized), value: &V) -> Result<()> {
         self.raw.insert(encode_new_key::<K>(key)?, encode_value(value)?)
     }
 
     /// [`insert`](Self::insert) for async code.
-    pub fn insert_async<Q: Serialize + ?Sized>(&self, key: &Q, value: &V) -> Committing
-    where
-        K: Borrow<Q>,
-    {
+    pub fn insert_async(&self, key: &(impl AsKey<K> + ?Sized), value: &V) -> Committing {
         let mut batch = Batch::new(&self.raw.store);
         self.insert_in(&mut batch, key, value);
         batch.commit_async()
     }
 
     /// [`insert`](Self::insert), as a part of `writes`.
-    pub fn insert_in<Q: Serialize + ?Sized>(&self, writes: &mut impl Writable, key: &Q, value: &V)
-    where
-        K: Borrow<Q>,
-    {
+    pub fn insert_in(&self, writes: &mut impl Writable, key: &(impl AsKey<K> + ?Sized), value: &V) {
         writes.batch().attempt(|batch| {
             batch.insert(&self.raw, encode_new_key::<K>(key)?, encode_value(value)?);
             Ok(())
@@ -124,15 +105,13 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, 
     }
 
     /// [`insert_in`](Self::insert_in), until `ttl` has passed.
-    pub fn insert_with_ttl_in<Q: Serialize + ?Sized>(
+    pub fn insert_with_ttl_in(
         &self,
         writes: &mut impl Writable,
-        key: &Q,
+        key: &(impl AsKey<K> + ?Sized),
         value: &V,
         ttl: Duration,
-    ) where
-        K: Borrow<Q>,
-    {
+    ) {
         writes.batch().attempt(|batch| {
             batch.insert_with_ttl(&self.raw, encode_new_key::<K>(key)?, encode_value(value)?, ttl);
             Ok(())
@@ -140,18 +119,12 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, 
     }
 
     /// Removes `key`, whether or not it is there.
-    pub fn remove<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<()>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn remove(&self, key: &(impl AsKey<K> + ?Sized)) -> Result<()> {
         self.raw.remove(encode_key(key)?)
     }
 
     /// [`remove`](Self::remove), as a part of `writes`.
-    pub fn remove_in<Q: Serialize + ?Sized>(&self, writes: &mut impl Writable, key: &Q)
-    where
-        K: Borrow<Q>,
-    {
+    pub fn remove_in(&self, writes: &mut impl Writable, key: &(impl AsKey<K> + ?Sized)) {
         writes.batch().attempt(|batch| encode_key(key).map(|key| batch.remove(&self.raw, key)));
     }
 
@@ -184,10 +157,7 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Typed<K, 
     }
 
     /// The bytes that `key` is stored as.
-    pub fn encode_key<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Vec<u8>>
-    where
-        K: Borrow<Q>,
-    {
+    pub fn encode_key(&self, key: &(impl AsKey<K> + ?Sized)) -> Result<Vec<u8>> {
         encode_new_key::<K>(key)
     }
 

@@ -22,8 +22,9 @@
 //! that start with a `u32`.
 //!
 //! # Values
-//! Values are MessagePack with field names, so serde's attributes all work. As in JSON, `Some(None)`
-//! and `Some(())` are read back as `None`. A `Vec<u8>` takes least room if it is serialized as bytes,
+//! Values are MessagePack with field names, so serde's attributes all work. As in JSON, addresses
+//! and UUIDs are stored as text, and `Some(None)` and `Some(())` are read back as `None`.
+//! A `Vec<u8>` takes least room if it is serialized as bytes,
 //! as with `serde_bytes`.
 //!
 //! # Changing the types
@@ -41,6 +42,8 @@ mod entries;
 mod keyspace;
 mod probe;
 mod shape;
+
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -94,6 +97,23 @@ impl Db {
         self.engine().replace_types(&typed.raw().state, new).map(|()| typed)
     }
 }
+
+/// A type that is stored just as the key type `K` is: `K` itself, `str` for a `String`, or a slice
+/// for a `Vec`. A slice cannot stand for an array, whose length is not stored.
+///
+/// ```compile_fail
+/// # let db = sievedb::Db::temporary()?;
+/// let files = db.typed::<[u8; 4], ()>("files")?;
+/// files.get(&[1u8, 2, 3, 4][..]);
+/// # Ok::<(), sievedb::Error>(())
+/// ```
+pub trait AsKey<K>: Serialize {}
+
+impl<K: Serialize> AsKey<K> for K {}
+impl<T: Serialize + ?Sized> AsKey<Box<T>> for T {}
+impl<T: Serialize> AsKey<Vec<T>> for [T] {}
+impl AsKey<String> for str {}
+impl AsKey<PathBuf> for Path {}
 
 /// A key type whose first parts are `P`: a tuple and any shorter tuple of its first members, or any
 /// key and `()`.

@@ -105,3 +105,23 @@ fn cut_or_padded_bytes_give_errors() {
     let mut entries = typed.iter();
     assert!(entries.next().unwrap().is_err() && entries.next().is_none());
 }
+
+#[test]
+fn a_type_with_two_forms_is_read_back_from_within_any_enum_or_flattened_field() {
+    use std::net::IpAddr;
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[serde(tag = "kind")]
+    enum Event {
+        Login { from: IpAddr },
+    }
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Line {
+        host: IpAddr,
+        #[serde(flatten)]
+        event: Event,
+    }
+    let (log, host) = (new_store().typed::<u8, Line>("log").unwrap(), IpAddr::from([192, 0, 2, 1]));
+    let line = Line { host, event: Event::Login { from: host } };
+    log.insert(&1, &line).unwrap();
+    assert_eq!(log.get(&1).unwrap(), Some(line));
+}
