@@ -17,7 +17,7 @@ pub(crate) const FROM_A_LATER_RELEASE: Damage = "it uses a feature of a later re
 pub(crate) mod change {
     pub const IDENTITY: u64 = 1;
     pub const CLOSED: u64 = 2;
-    pub const COUNTERS: u64 = 3;
+    pub const NUMBERING: u64 = 3;
     pub const SET_LOG: u64 = 5;
     pub const REMOVE_LOG: u64 = 7;
     pub const SET_KEYSPACE: u64 = 9;

@@ -36,7 +36,10 @@ pub(crate) fn read(storage: &Storage, reference: &[u8]) -> Result<Bytes> {
         return Ok(stored.into());
     }
     let value = frame::open(&stored, 0).and_then(|payload| payload.to_vec());
-    value.map(Bytes::from).map_err(|what| damaged(storage, blob, what))
+    match value.map_err(|what| damaged(storage, blob, what))? {
+        value if value.len() == blob.len as usize => Ok(value.into()),
+        _ => Err(damaged(storage, blob, "a value is not as long as its reference says")),
+    }
 }
 
 /// Its bytes as they are in the file, checked.

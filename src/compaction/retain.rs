@@ -122,9 +122,8 @@ impl<'a> Retain<'a> {
         self.undecided
             .drain(..)
             .try_for_each(|seq| keep(&Entry { seq, ..Entry::tombstone(entry.key) }))?;
-        // After the clock has stepped back, its place in the order decides when a key expires.
-        let needs_seq = stripe > 0
-            || (entry.expires != NEVER && reader.is_some_and(|it| !it.now.peaks().is_empty()));
+        // If any reader has seen the clock step back, a key's place in the order decides when it expires.
+        let needs_seq = stripe > 0 || entry.expires != NEVER;
         keep(&Entry { seq: if needs_seq { entry.seq } else { 0 }, ..entry })
     }
 }

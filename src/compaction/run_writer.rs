@@ -142,8 +142,8 @@ impl RunWriter {
                 self.blobs.add(&value, self.plan.settings.compression)
             }
             Ok(stored) => self.blobs.add_stored(&stored, blob.len, blob.crc),
-            // Damage costs only its own values, which stay where they are.
-            Err(Error::Corrupt { .. }) => Ok(blob),
+            // Damage costs only its own values, which stay where they are. A copy has no such place.
+            Err(Error::Corrupt { .. }) if self.around.relocation.source.is_none() => Ok(blob),
             Err(error) => Err(error),
         }
     }

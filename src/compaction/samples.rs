@@ -55,7 +55,9 @@ pub(super) fn samples(meta: &TableMeta) -> Option<Vec<Sample>> {
             bytes: input.count()?,
         })
     };
-    let mut samples = Decoder(&meta.samples).list(sample).ok()?;
+    let input = &mut Decoder(&meta.samples);
+    let count = input.number().ok().filter(|&count| count <= SAMPLES)?;
+    let mut samples: Vec<_> = (0..count).map(|_| sample(input).ok()).collect::<Option<_>>()?;
     samples.retain(|sample| !meta.is_piece() || meta.span.contains(&sample.key));
     Some(samples)
 }

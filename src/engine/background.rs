@@ -88,14 +88,13 @@ fn sync(engine: &Engine, deadline: &mut Option<Instant>) -> Result<()> {
 
 fn flush(engine: &Engine, deadline: &mut Option<Instant>) -> Result<()> {
     let Maintenance { flusher, sweeper, .. } = &*engine.maintenance;
-    while sweeper.sweep()? || flusher.flush().inspect_err(|_| _ = sweeper.sweep())? {}
+    while sweeper.sweep()? || flusher.flush()? {}
     *deadline = sweeper.is_held_up().then(|| Instant::now() + SWEEP_RETRY);
     Ok(())
 }
 
 fn compact(engine: &Engine, deadline: &mut Option<Instant>) -> Result<()> {
-    let Maintenance { compactor, sweeper, .. } = &*engine.maintenance;
-    while compactor.step(Caller::Anybody).inspect_err(|_| _ = sweeper.sweep())?.is_some() {}
+    while engine.maintenance.compactor.step(Caller::Anybody)?.is_some() {}
     if has_passed(*deadline) {
         engine.changed.lower();
         let wait = engine.look_for_dead_space()?;

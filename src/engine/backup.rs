@@ -52,8 +52,7 @@ impl Engine {
         // What an interrupted backup left may be incomplete, and takes room.
         remove_unlisted(&target, &earlier.manifest)?;
 
-        let taken = listing.ours.iter().filter_map(|name| name.number()).max().unwrap_or(0);
-        let first_number = |next: u64| (next + NUMBERS_AHEAD).max(taken + 1);
+        let first_number = |next: u64| (next + NUMBERS_AHEAD).max(listing.next_number());
         let mut kept_bytes = 0;
         let (theirs, mut copy) = self.write_copy(target, first_number, |tables, target| {
             kept_bytes = bring_missing(&ours.dir, tables, target, &earlier.manifest)?;

@@ -88,11 +88,8 @@ impl Compactor {
     /// Does the most pressing piece of work, if any is due.
     pub fn step(&self, caller: Caller) -> Result<Option<Done>> {
         let mut agenda = self.lock(caller)?;
-        let done = self
-            .versions
-            .health
-            .supervise(|| self.next_step(&mut agenda, caller))
-            .inspect_err(|_| {
+        let done =
+            self.sweeper.clean_up_after(|| self.next_step(&mut agenda, caller)).inspect_err(|_| {
                 // All is picked anew. If the disk is full, that may be something which frees room.
                 *agenda =
                     Agenda { attempts: std::mem::take(&mut agenda.attempts), ..Agenda::default() };
@@ -261,7 +258,7 @@ impl Compactor {
 
     fn alone<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let agenda = self.lock(Caller::Anybody)?;
-        let outcome = self.versions.health.supervise(work);
+        let outcome = self.sweeper.clean_up_after(work);
         MutexGuard::unlock_fair(agenda);
         outcome
     }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::VersionSet;
 use super::memtables::SealedMemtables;
+use super::sweep::Sweeper;
 use crate::base::entry::SeqNo;
 use crate::base::error::Result;
 use crate::compaction::{Relocation, Sizes, SnapshotList, TableMerge, blob_files, plan, slices};
@@ -33,6 +34,7 @@ pub(super) enum LargeValues {
 
 pub(super) struct Flusher {
     versions: Arc<VersionSet>,
+    sweeper: Arc<Sweeper>,
     /// Locked for the whole of a flush.
     unflushed: Mutex<Option<Unflushed>>,
     /// The size of its logs. It changes only under that lock.
@@ -40,8 +42,8 @@ pub(super) struct Flusher {
 }
 
 impl Flusher {
-    pub fn new(versions: Arc<VersionSet>) -> Self {
-        Self { versions, unflushed: Mutex::default(), log_bytes: 0.into() }
+    pub fn new(versions: Arc<VersionSet>, sweeper: Arc<Sweeper>) -> Self {
+        Self { versions, sweeper, unflushed: Mutex::default(), log_bytes: 0.into() }
     }
 
     /// The size of the logs that wait for a flush, or 0.
@@ -64,7 +66,7 @@ impl Flusher {
         let (mut slot, versions) = (self.unflushed.lock(), &*self.versions);
         versions.health.check_not_halted()?;
         let Some(Unflushed { memtables, logs, large_values }) = &*slot else { return Ok(false) };
-        versions.health.supervise(|| {
+        self.sweeper.clean_up_after(|| {
             let mut edit =
                 write_tables(versions, memtables, *large_values, &versions.timeline.snapshots())?;
             if !edit.tables.is_empty() {

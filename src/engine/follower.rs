@@ -212,7 +212,10 @@ impl Position {
             for change in &edit.changes {
                 let Change::AddTable { keyspace, run, .. } = *change else { continue };
                 let runs = log.spilled.entry(keyspace).or_default();
-                runs.extend((runs.last() != Some(&(run, 0))).then_some((run, 0)));
+                // A run may have several tables, and is listed once.
+                if runs.last() != Some(&(run, 0)) {
+                    runs.push((run, 0));
+                }
             }
             versions.show(edit);
             log.memtables.clear();

@@ -30,16 +30,16 @@ pub(super) struct Maintenance {
 impl Maintenance {
     pub fn new(versions: Arc<VersionSet>) -> Self {
         let sweeper = Arc::new(Sweeper::new(versions.clone()));
-        let (flusher, compactor) =
-            (Flusher::new(versions.clone()), Compactor::new(versions.clone(), sweeper.clone()));
+        let flusher = Flusher::new(versions.clone(), sweeper.clone());
+        let compactor = Compactor::new(versions.clone(), sweeper.clone());
         Self { versions, flusher, compactor, sweeper }
     }
 
     /// Does one piece of the work that is due. Returns whether there was any.
     pub fn step(&self) -> Result<bool> {
-        let work = || Ok(self.flusher.flush()? || self.compactor.step(Caller::Anybody)?.is_some());
-        // Work that ran out of room leaves files that take the last of it.
-        Ok(self.sweeper.sweep()? || work().inspect_err(|_| _ = self.sweeper.sweep())?)
+        Ok(self.sweeper.sweep()?
+            || self.flusher.flush()?
+            || self.compactor.step(Caller::Anybody)?.is_some())
     }
 
     /// The last resort, when slowing writers down has not been enough.

@@ -105,6 +105,8 @@ pub(super) fn pin_latest(
         let looked = look(&file.manifest);
         file.read_on(dir, changes)?;
         if file.serial == serial {
+            let checked = if changes.is_empty() { Ok(()) } else { file.manifest.check() };
+            checked.map_err(|what| Error::corrupt(&dir.join(Name::Manifest), 0, what))?;
             return looked.map(|()| lock);
         }
     }

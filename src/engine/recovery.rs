@@ -25,8 +25,7 @@ pub(super) fn recover(dir: Dir, config: Config) -> Result<(Arc<VersionSet>, Arc<
     let leftovers = open::leftovers(&dir, manifest, &listing)?;
     let (logs, pin) = (Vec::from_iter(manifest.logs.values().copied()), manifest.numbering.pin);
     let was_closed = manifest.is_closed || !listing.has(Name::Manifest);
-    let numbers = listing.ours.iter().filter_map(|name| name.number());
-    let next_number = numbers.map(|number| number + 1).fold(manifest.numbering.next_file, u64::max);
+    let next_number = listing.next_number().max(manifest.numbering.next_file);
     // These were flushed and kept for their large values, and the store stopped before they were renamed.
     let unrenamed = listing
         .ours
@@ -58,11 +57,13 @@ pub(super) fn recover(dir: Dir, config: Config) -> Result<(Arc<VersionSet>, Arc<
         true => Ok(()),
         false => versions.apply(VersionEdit::default()),
     };
+    // If the manifest's last edit may not be on the disk, a power cut would bring back the one before.
+    // That may list the `older` leftovers, but not the `newer` ones, which were made after it.
     let (newer, older): (Vec<_>, Vec<_>) =
         leftovers.iter().partition(|name| is_synced || name.number() > Some(pin));
     match rewrite() {
         Ok(()) => discard(&leftovers),
-        // Without room, the order has to be turned round, for the files that no manifest on the disk can list.
+        // Without room, deleting has to come before rewriting, as far as that is safe.
         Err(error) if error.is_lack_of_room() && !has_spilled => {
             versions.sync_dir()?;
             discard(&newer);
@@ -96,10 +97,14 @@ fn replay(versions: &VersionSet, maintenance: &Maintenance, logs: &[LogMeta]) ->
     let (VersionSet { storage, timeline, .. }, mut replay, mut has_spilled) =
         (versions, Replay::default(), false);
     replay.learn_keyspaces(versions);
-    for &log in logs {
-        let mut reader = LogReader::open(storage, log)?;
-        // The logs may have been written under a larger budget.
-        while !replay.run(versions, &mut reader, storage.budget.replay_limit())? {
+    let readers: Vec<_> =
+        logs.iter().map(|&log| LogReader::open(storage, log)).collect::<Result<_>>()?;
+    // The logs may have been written under a larger budget, and are then written out in parts. On a
+    // full disk they stay in memory instead, since the store must open for room to be made.
+    let has_room = storage.usage.free.load(Relaxed) / 4 >= readers.iter().map(|it| it.end).sum();
+    let limit = if has_room { storage.budget.replay_limit() } else { usize::MAX };
+    for mut reader in readers {
+        while !replay.run(versions, &mut reader, limit)? {
             // A damaged store is to be left as it was found.
             for &log in logs.iter().filter(|_| !has_spilled) {
                 let mut reader = LogReader::open(storage, log)?;

@@ -30,6 +30,12 @@ impl Sweeper {
         !self.versions.storage.trash.lock().is_empty()
     }
 
+    /// Does work that makes files. If it fails, they are deleted at once: they may have taken the
+    /// last of the room.
+    pub fn clean_up_after<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.versions.health.supervise(work).inspect_err(|_| _ = self.sweep())
+    }
+
     /// Returns whether it deleted any. A deletion that fails is only put off.
     pub fn sweep(&self) -> Result<bool> {
         let (_sweeping, VersionSet { storage, health, pins, .. }) =

@@ -183,10 +183,7 @@ impl Writer {
         let is_behind =
             maintenance.flusher.waiting_bytes() > 0 || versions.backlog() >= stall::STOP_RUNS;
         let _stalled = is_behind.then(|| stall::Stalled::begin(&versions.storage));
-        // What an attempt that failed has left may be in the way of this one.
-        let swept = if self.lacks_room { maintenance.sweeper.sweep().map(drop) } else { Ok(()) };
-        let outcome =
-            swept.and_then(|()| self.seal()).and_then(|()| maintenance.work_off_backlog());
+        let outcome = self.seal().and_then(|()| maintenance.work_off_backlog());
         self.lacks_room = outcome.is_err();
         outcome
     }
@@ -225,8 +222,6 @@ impl Writer {
                 _ => break,
             }
         }
-        // A seal that failed may have left files.
-        maintenance.sweeper.sweep()?;
         if effect == Effect::Adds {
             self.allowance[effect as usize] = 0;
             if storage.usage.wanted.swap(2 * bytes, Relaxed) == 0 {

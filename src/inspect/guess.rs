@@ -85,7 +85,9 @@ pub(super) fn guess_manifest(dir: &Dir) -> Result<(Manifest, bool)> {
             }
         }
         manifest.logs.values_mut().for_each(|log| log.sealed_len = None);
-        return Ok((Manifest { identity, ..manifest }, false));
+        if manifest.check().is_ok() {
+            return Ok((Manifest { identity, ..manifest }, false));
+        }
     }
     let mut manifest = Manifest { logs, ..Manifest::empty(identity) };
     arrange(tables.into_values().collect(), &mut manifest.keyspaces);

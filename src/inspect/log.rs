@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
-use crate::base::entry::Entry;
+use crate::base::entry::{Entry, SeqNo};
 use crate::base::error::{Error, Result};
 use crate::base::record;
 use crate::env::fs::OpenFile;
@@ -55,12 +55,20 @@ impl LogFile {
 
     /// The next stretch, which borrows from the file.
     pub fn next_item(&mut self) -> Option<LogItem<'_>> {
+        self.next_noting(&mut 0)
+    }
+
+    /// The same. For a commit, it sets `first_seq` to its first write's number, if the log has that.
+    pub(super) fn next_noting(&mut self, first_seq: &mut SeqNo) -> Option<LogItem<'_>> {
         let (start, end) = (self.reader.offset, self.reader.end);
         if start >= end {
             return None;
         }
         match self.reader.next_record() {
-            Ok(Some(record)) => record.writes.clone_into(&mut self.body),
+            Ok(Some(record)) => {
+                record.writes.clone_into(&mut self.body);
+                *first_seq = record.first_seq.unwrap_or(0);
+            }
             Ok(None) => {
                 self.reader.offset = end;
                 return Some(LogItem::Tail(start..end));

@@ -149,6 +149,10 @@ impl Copier<'_> {
         if self.batch.size() >= BATCH_LEN {
             std::mem::replace(&mut self.batch, self.db.batch()).commit()?;
         }
+        // The new store knows nothing of what the clock has shown the old one.
+        if entry.kind.is_value() && !self.store.now.is_live(&entry) {
+            return self.write(keyspace, Entry::tombstone(entry.key));
+        }
         if entry.kind == Kind::BlobRef {
             return self.write_large(keyspace, entry);
         }
@@ -224,12 +228,7 @@ impl Copier<'_> {
                 if piece.contains(entry.key)
                     && deletes.newest_covering(entry.key, SeqNo::MAX) <= Some(entry.seq)
                 {
-                    // The new store knows nothing of what the clock has shown the old one.
-                    let is_live = self.store.now.is_live(&entry);
-                    self.write(
-                        keyspace,
-                        if is_live { entry } else { Entry::tombstone(entry.key) },
-                    )?;
+                    self.write(keyspace, entry)?;
                 }
             }
         }
@@ -282,10 +281,14 @@ impl Copier<'_> {
                     .map(LogFile::new)
                     .ok();
             }
-            while let Some(item) = log.as_mut().and_then(LogFile::next_item) {
+            let mut seq = 0;
+            while let Some(item) = log.as_mut().and_then(|log| log.next_noting(&mut seq)) {
                 match item {
                     LogItem::Batch { writes, .. } => {
-                        writes.into_iter().try_for_each(|(id, entry)| self.copy_write(id, entry))?
+                        for (id, entry) in writes {
+                            self.copy_write(id, Entry { seq, ..entry })?;
+                            seq = seq.saturating_add(1);
+                        }
                     }
                     LogItem::Damaged { error, .. } => self.repair.damage.push(error),
                     LogItem::Tail(_) => {}

@@ -22,11 +22,11 @@ pub(crate) struct LayerDeletes {
 
 impl RangeDeleteIter {
     pub fn new(view: View) -> Result<Self> {
-        let mut shadows = Vec::new();
+        let mut layers = Vec::new();
         view.each_range_deletes(Rank::MAX, |rank, set, read_seq| {
-            shadows.push(LayerDeletes { rank, set: set.clone(), read_seq, stretch: 0 });
+            layers.push(LayerDeletes { rank, set: set.clone(), read_seq, stretch: 0 });
         })?;
-        Ok(Self(shadows))
+        Ok(Self(layers))
     }
 
     /// All the tombstones that the view can see.
@@ -39,16 +39,16 @@ impl RangeDeleteIter {
     /// What hides an entry of this rank, counting only tombstones up to `read_seq`.
     #[inline(always)]
     pub fn over(&mut self, rank: Rank, entry: &Entry, read_seq: SeqNo) -> Option<&LayerDeletes> {
-        for shadow in self.0.iter_mut().take_while(|shadow| shadow.rank <= rank) {
-            let (start, end) = shadow.set.bounds_of(shadow.stretch);
+        for layer in self.0.iter_mut().take_while(|layer| layer.rank <= rank) {
+            let (start, end) = layer.set.bounds_of(layer.stretch);
             if end.is_some_and(|end| compare(entry.key, end).is_ge())
                 || compare(entry.key, start).is_lt()
             {
-                shadow.stretch = shadow.set.stretch_of(entry.key);
+                layer.stretch = layer.set.stretch_of(entry.key);
             }
-            let newest = shadow.set.newest_over(shadow.stretch, shadow.read_seq.min(read_seq));
-            if newest.is_some_and(|newest| shadow.rank < rank || newest > entry.seq) {
-                return Some(shadow);
+            let newest = layer.set.newest_over(layer.stretch, layer.read_seq.min(read_seq));
+            if newest.is_some_and(|newest| layer.rank < rank || newest > entry.seq) {
+                return Some(layer);
             }
         }
         None

@@ -138,12 +138,23 @@ impl TableCursor {
             None => self.load(table, table.block_at(data.end - 1, self.purpose)?, direction)?,
         }
         self.uses_cache = self.caches_all_of(table);
-        let is_below =
-            |slot: &Slot| bound.is_none_or(|bound| compare(self.key_of(slot), bound).is_lt());
-        let below = self.entries.slots.partition_point(is_below);
+        let below = self.entries.slots.partition_point(|slot| self.is_below(slot, bound));
         self.at = if direction == Forward { below.wrapping_sub(1) } else { below };
         self.advance(table, direction)?;
+        // An index that names the wrong block could otherwise send a scan round in circles.
+        if self
+            .entries
+            .slots
+            .get(self.at)
+            .is_some_and(|slot| self.is_below(slot, bound) == (direction == Forward))
+        {
+            return Err(table.corrupt(self.block.start, "the index does not match the blocks"));
+        }
         self.settle(table, direction)
+    }
+
+    fn is_below(&self, slot: &Slot, bound: Option<&[u8]>) -> bool {
+        bound.is_none_or(|bound| compare(self.key_of(slot), bound).is_lt())
     }
 
     /// Takes the step if it is simply to the next slot, as nearly all are.

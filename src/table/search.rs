@@ -11,9 +11,9 @@ use super::{Found, LookupKey, Purpose, Table};
 use crate::base::codec::{Decoder, grow};
 use crate::base::entry::{Entry, SeqNo};
 use crate::base::error::Result;
-use crate::base::format::FORMAT_VERSION;
 use crate::base::frame::{self, Unpacking};
 use crate::env::fs::Attempt;
+use crate::v1;
 
 /// A thread keeps no buffer larger than this between lookups.
 const MAX_KEPT: usize = 128 << 10;
@@ -156,7 +156,7 @@ impl Table {
             },
         }
         self.count_block(purpose);
-        if self.layout()?.footer.version == FORMAT_VERSION {
+        if self.layout()?.footer.version != v1::VERSION {
             let payload =
                 frame::open(stored, block.start).map_err(|what| self.corrupt(block.start, what))?;
             scratch.unpacking = Unpacking::new(payload);

@@ -19,7 +19,7 @@ pub(crate) fn as_edit(body: &[u8]) -> Result<Vec<u8>, Damage> {
         });
     };
     put(change::IDENTITY, &[input.varint()?, 0], &[]);
-    put(change::COUNTERS, &[input.varint()?, input.varint()?, input.varint()?, 0], &[]);
+    put(change::NUMBERING, &[input.varint()?, input.varint()?, input.varint()?, 0], &[]);
     for _log in 0..input.varint()? {
         put(change::SET_LOG, &[], take(input, "nn")?);
     }

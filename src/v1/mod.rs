@@ -1,8 +1,8 @@
 //! Reads what only format version 1 wrote. Nothing here writes.
 //!
 //! Version 2 contains version 1 nearly whole: entries, frames and filters are the same.
-//! What differs is put into version 2's terms here, so that no other code need know of it. The
-//! one exception is that a version 1 log has no sequence numbers, which its reader checks for.
+//! What differs is put into version 2's terms here, as it is read. Search for [`VERSION`] to find
+//! the readers that do so.
 
 pub(crate) mod manifest;
 pub(crate) mod sketch;

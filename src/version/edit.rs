@@ -123,7 +123,7 @@ impl Change {
             Self::Identity(it) => {
                 put_field(out, change::IDENTITY, |out| put_varints(out, [it.store_id, it.seed.0]))
             }
-            Self::Numbering(it) => put_field(out, change::COUNTERS, |out| {
+            Self::Numbering(it) => put_field(out, change::NUMBERING, |out| {
                 put_varints(out, [it.next_file, it.last_seq, it.next_keyspace.into(), it.pin]);
             }),
             Self::Clock(peaks) => put_field(out, change::CLOCK, |out| {
@@ -174,7 +174,7 @@ impl Change {
                     store_id: input.varint()?,
                     seed: HashSeed(input.varint()?),
                 }),
-                change::COUNTERS => Self::Numbering(Numbering {
+                change::NUMBERING => Self::Numbering(Numbering {
                     next_file: input.count()?,
                     last_seq: input.varint()?,
                     next_keyspace: input.number()?,

@@ -141,7 +141,10 @@ impl Manifest {
             }
             _ => None,
         });
-        let is_new = |change: &Change| !matches!(change, Change::AddTable { keyspace, run, table } if lists(old, keyspace, *run, table));
+        let is_new = |change: &Change| match change {
+            Change::AddTable { keyspace, run, table } => !lists(old, keyspace, *run, table),
+            _ => true,
+        };
         removals.chain(self.as_changes().filter(is_new)).collect()
     }
 
@@ -159,8 +162,9 @@ impl Manifest {
             id < next_keyspace
                 && names.insert(keyspace.name.clone())
                 && keyspace.tables.keys().all(|(run, _)| run.number.0 < next_file)
-                && tables
-                    .is_sorted_by(|(a, table), (b, _)| a.0 != b.0 || !table.span.ends_after(&b.1))
+                && tables.is_sorted_by(|(a, table), (b, next)| {
+                    a.0 != b.0 || !table.span.ends_after(&next.span.start)
+                })
         };
         let is_consistent = last_seq < 1 << 54
             && pin < next_file

@@ -52,6 +52,12 @@ fn synced_len(len: u64) -> Vec<u8> {
     with_checksum(len.to_le_bytes().into(), AFTER_A_CHECKSUM)
 }
 
+/// `None` if it is torn.
+fn synced_len_in(header: &[u8]) -> Option<u64> {
+    let field = header.get(SYNCED_LEN_AT..HEADER_LEN)?;
+    is_sound(field, AFTER_A_CHECKSUM).then(|| LittleEndian::read_u64(field))
+}
+
 fn record(serial: u64, changes: impl Iterator<Item = Change>) -> Vec<u8> {
     let mut bytes = [&[0; 4][..], &serial.to_le_bytes()].concat();
     changes.for_each(|change| change.encode(&mut bytes));
@@ -66,8 +72,10 @@ pub(crate) struct ManifestFile {
     pub serial: u64,
     /// Whether all that was read of it is known to have been synced.
     pub is_synced: bool,
-    /// The first record's serial number, and where the last one that was read ends.
-    read: (u64, u64),
+    /// It tells one file from the next that has the same name.
+    first_serial: u64,
+    /// Where the last record that was read ends.
+    read_len: u64,
     /// `None` unless this process has written it.
     open: Option<Appender>,
 }
@@ -81,7 +89,7 @@ struct Appender {
 impl ManifestFile {
     /// One that is not on the disk yet.
     pub fn new(manifest: Manifest) -> Self {
-        Self { manifest, serial: 0, is_synced: true, read: (0, 0), open: None }
+        Self { manifest, serial: 0, is_synced: true, first_serial: 0, read_len: 0, open: None }
     }
 
     pub fn read(dir: &Dir) -> Result<Self> {
@@ -114,7 +122,7 @@ impl ManifestFile {
         Error::check_version(&file.path, if checks { version } else { FORMAT_VERSION })?;
         let replayed = match is_v1 {
             true => v1::manifest::as_edit(&bytes[12..bytes.len() - 4])
-                .and_then(|edit| this.replay(&edit)),
+                .and_then(|edit| this.replay(&edit, |_| ())),
             false => this.replay_records(&bytes, &mut end, checks),
         };
         replayed
@@ -133,19 +141,15 @@ impl ManifestFile {
         end: &mut usize,
         checks: bool,
     ) -> Result<(), Damage> {
-        let synced = bytes
-            .get(SYNCED_LEN_AT..HEADER_LEN)
-            .filter(|it| is_sound(it, AFTER_A_CHECKSUM))
-            .map(LittleEndian::read_u64);
+        let synced = synced_len_in(bytes);
         *end = HEADER_LEN.min(bytes.len());
         self.serial = bytes
             .get(HEADER_LEN + 4..HEADER_LEN + 12)
             .map_or(0, LittleEndian::read_u64)
             .wrapping_sub(1);
-        self.read = (self.serial.wrapping_add(1), *end as u64);
-        while let Some(edit) = self.next_edit(&bytes[*end..], checks) {
-            self.replay(edit)?;
-            *end = self.read.1 as usize;
+        (self.first_serial, self.read_len) = (self.serial.wrapping_add(1), *end as u64);
+        while self.take_record(&bytes[*end..], checks, |_| ())? {
+            *end = self.read_len as usize;
         }
         self.is_synced = synced == Some(*end as u64);
         let has_all = *end > HEADER_LEN
@@ -155,56 +159,63 @@ impl ManifestFile {
         if has_all && is_exact { Ok(()) } else { Err(UNSOUND) }
     }
 
-    /// Takes the record at the start of `rest`, unless that is a torn tail.
-    fn next_edit<'a>(&mut self, rest: &'a [u8], checks: bool) -> Option<&'a [u8]> {
-        let record = rest.get(..Decoder(rest).u32().ok().filter(|&len| len >= 16)? as usize)?;
+    /// Replays the record at the start of `rest`. Returns `false` if that is a torn tail.
+    fn take_record(
+        &mut self,
+        rest: &[u8],
+        checks: bool,
+        tell: impl FnMut(&Change),
+    ) -> Result<bool, Damage> {
+        let len = Decoder(rest).u32().ok().filter(|&len| len >= 16);
+        let Some(record) = len.and_then(|len| rest.get(..len as usize)) else { return Ok(false) };
         let serial = LittleEndian::read_u64(&record[4..]);
         // A torn tail can show bytes of an earlier manifest, but not with the next serial number.
         if checks && !(is_sound(record, AFTER_A_CHECKSUM) && serial == self.serial.wrapping_add(1))
         {
-            return None;
+            return Ok(false);
         }
-        (self.serial, self.read.1) = (serial % (1 << 62), self.read.1 + record.len() as u64);
-        Some(&record[12..record.len() - 4])
+        // A record that is refused is not passed, so it is refused again and never skipped.
+        self.replay(&record[12..record.len() - 4], tell)?;
+        (self.serial, self.read_len) = (serial % (1 << 62), self.read_len + record.len() as u64);
+        Ok(true)
     }
 
     /// Takes in what a writer has recorded since the last read, and appends that to `changes`.
     pub fn read_on(&mut self, dir: &Dir, changes: &mut Vec<Change>) -> Result<()> {
-        let (file, mut first_serial) = (dir.open_file(Name::Manifest)?, [0; 8]);
-        file.read_at(&mut first_serial, HEADER_LEN as u64 + 4)?;
-        let size = file.size()?;
-        if self.read.1 == 0 || self.read.0 != u64::from_le_bytes(first_serial) || size < self.read.1
-        {
+        let (file, mut front) = (dir.open_file(Name::Manifest)?, [0; HEADER_LEN + 12]);
+        file.read_at(&mut front, 0)?;
+        let (first_serial, size) = (LittleEndian::read_u64(&front[HEADER_LEN + 4..]), file.size()?);
+        if self.read_len == 0 || self.first_serial != first_serial || size < self.read_len {
             let new = Self::read(dir)?;
             if new.manifest.identity != self.manifest.identity {
                 return Err(file.corrupt(0, "this is now another store's manifest"));
             }
-            changes.extend(
-                (new.serial != self.serial)
-                    .then(|| new.manifest.changes_since(&self.manifest))
-                    .into_iter()
-                    .flatten(),
-            );
+            if new.serial != self.serial {
+                changes.extend(new.manifest.changes_since(&self.manifest));
+            }
             *self = new;
             return Ok(());
         }
-        let (start, mut tail) = (self.read.1, vec![0; (size - self.read.1) as usize]);
+        let (start, mut tail) = (self.read_len, vec![0; (size - self.read_len) as usize]);
         file.read_at(&mut tail, start)?;
-        while let Some(edit) = self.next_edit(&tail[(self.read.1 - start) as usize..], true) {
-            for change in Change::decode_all(edit).map_err(|what| file.corrupt(start, what))? {
-                self.manifest.apply(change.clone()).map_err(|what| file.corrupt(start, what))?;
-                changes.push(change);
-            }
-        }
-        Ok(())
+        let mut tell = |change: &Change| changes.push(change.clone());
+        while self
+            .take_record(&tail[(self.read_len - start) as usize..], true, &mut tell)
+            .map_err(|what| file.corrupt(self.read_len, what))?
+        {}
+        let has_all = self.read_len >= synced_len_in(&front).unwrap_or(0);
+        if has_all { Ok(()) } else { Err(file.corrupt(self.read_len, UNSOUND)) }
     }
 
     pub fn bytes(&self) -> u64 {
-        self.open.as_ref().map_or(self.read.1, |open| open.len)
+        self.open.as_ref().map_or(self.read_len, |open| open.len)
     }
 
-    fn replay(&mut self, edit: &[u8]) -> Result<(), Damage> {
-        Change::decode_all(edit)?.into_iter().try_for_each(|change| self.manifest.apply(change))
+    fn replay(&mut self, edit: &[u8], mut tell: impl FnMut(&Change)) -> Result<(), Damage> {
+        Change::decode_all(edit)?.into_iter().try_for_each(|change| {
+            tell(&change);
+            self.manifest.apply(change)
+        })
     }
 
     /// Makes `changes` durable. The files that they list must be durable already.

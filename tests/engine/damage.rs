@@ -1,35 +1,34 @@
 //! Damaged files give the right answer, or an error that names them.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fastrand::Rng;
 use sievedb::testing::SimFs;
 use sievedb::{Bytes, Db, Result, inspect};
 
-use crate::harness::config::{COMPRESSIONS, Clock, Config, STORE, pick};
+use crate::harness::config::{Clock, Config, STORE};
+use crate::harness::layout::*;
 use crate::harness::model::{Row, contents};
-use crate::harness::replay::{Context, seeds};
+use crate::harness::replay::Context;
 use crate::support::*;
 
-const KEYS: usize = 60;
-const RESIDENT: Config = Config {
+pub const KEYS: usize = 60;
+pub const RESIDENT: Config = Config {
     prefix_filter: Some(8),
     table_bytes: 700,
     memtable_bytes: 1 << 20,
     keeps_useless_parts: true,
     ..Config::TINY
 };
-const PAGED: Config = Config { metadata_bytes: Some(0), ..RESIDENT };
-const WITH_BLOBS: Config = Config { blob_threshold: 25, ..RESIDENT };
+pub const PAGED: Config = Config { metadata_bytes: Some(0), ..RESIDENT };
+pub const WITH_BLOBS: Config = Config { blob_threshold: 25, ..RESIDENT };
 
-fn open(config: Config, disk: &SimFs, read_only: bool) -> Result<Db> {
+pub fn open(config: Config, disk: &SimFs, read_only: bool) -> Result<Db> {
     Clock::default().install(config.builder_on(disk, STORE)).read_only(read_only).open()
 }
 
 /// A small store with every kind of entry and of table section. `flavour` goes into its values.
-fn specimen(config: Config, flavour: &str) -> (SimFs, Db) {
+pub fn specimen(config: Config, flavour: &str) -> (SimFs, Db) {
     let disk = SimFs::new(0);
     let db = open(config, &disk, false).unwrap();
     db.ingest((0..KEYS).step_by(2).map(|n| (key(n), flavour.repeat(n % 7)))).unwrap();
@@ -57,7 +56,7 @@ fn closed_specimen(config: Config, flavour: &str) -> SimFs {
 }
 
 /// Reads in every way. Each way has its own outcome, so one error does not excuse the rest.
-fn read_everything(db: &Db) -> Vec<Result<Vec<Row>>> {
+pub fn read_everything(db: &Db) -> Vec<Result<Vec<Row>>> {
     let keys: Vec<_> = (0..KEYS).map(key).collect();
     let row = |(key, value): (&String, Option<Bytes>)| Some((key.clone().into(), value?));
     let mut outcomes = vec![
@@ -72,7 +71,7 @@ fn read_everything(db: &Db) -> Vec<Result<Vec<Row>>> {
     outcomes
 }
 
-fn without_huge_allocations(run: impl FnOnce()) {
+pub fn without_huge_allocations(run: impl FnOnce()) {
     let used = allocation_counter::measure(run).bytes_max;
     assert!(used < 4 << 20, "{used} bytes were allocated for a store of a few thousand");
 }
@@ -117,7 +116,7 @@ impl Judge {
     }
 }
 
-fn stored_files(disk: &SimFs) -> Vec<(PathBuf, Vec<u8>)> {
+pub fn stored_files(disk: &SimFs) -> Vec<(PathBuf, Vec<u8>)> {
     let files = disk.files().into_iter().filter(|(_, bytes)| !bytes.is_empty());
     files.map(|(path, bytes)| (path, bytes.to_vec())).collect()
 }
@@ -333,181 +332,4 @@ fn flipping_a_byte_of_a_live_log_costs_at_most_its_last_record() {
         log[at] ^= 1 << (at % 8);
     }
     assert!(whole.check(RESIDENT, &with_file(&disk, &path, None), &[&path]));
-}
-
-// What the fuzzer must know of the formats, to get past their checksums.
-const LOG_HEADER: usize = 32;
-const LOG_RECORD_HEADER: usize = 16;
-const FRAME_HEADER: usize = 8;
-const FOOTER_TAIL: usize = 40;
-const MANIFEST_HEADER: usize = 28;
-
-fn u32_at(bytes: &[u8], at: usize) -> usize {
-    u32::from_le_bytes(*bytes[at..].first_chunk().unwrap()) as usize
-}
-
-fn log_bodies(log: &[u8]) -> Vec<Range<usize>> {
-    let body = |at: usize| at + LOG_RECORD_HEADER..at + LOG_RECORD_HEADER + u32_at(log, at + 4);
-    let bodies = std::iter::successors(Some(body(LOG_HEADER)), |last| Some(body(last.end)));
-    bodies.take_while(|body| !body.is_empty()).collect()
-}
-
-/// Where a table's footer lists its sections.
-fn section_list(table: &[u8]) -> Range<usize> {
-    let end = table.len() - FOOTER_TAIL;
-    end - 12 * u32_at(table, end)..end
-}
-
-fn manifest_edits(manifest: &[u8]) -> Vec<Range<usize>> {
-    let record = |at: usize| (at < manifest.len()).then(|| at..at + u32_at(manifest, at));
-    let records = std::iter::successors(record(MANIFEST_HEADER), |last| record(last.end));
-    records.map(|record| record.start + 12..record.end).collect()
-}
-
-fn table_frames(table: &[u8]) -> Vec<Range<usize>> {
-    let frame = |at: usize| {
-        (at < section_list(table).start).then(|| at..at + FRAME_HEADER + u32_at(table, at + 4) / 2)
-    };
-    std::iter::successors(frame(0), |last| frame(last.end)).collect()
-}
-
-/// Changes a few bytes, with a liking for small errors and for huge numbers.
-fn mangle(bytes: &mut [u8], rng: &mut Rng) {
-    for _ in 0..pick(rng, &[1, 1, 1, 2, 4]) {
-        let at = rng.usize(..bytes.len());
-        let rest = &mut bytes[at..];
-        let len = pick(rng, &[1, 1, 2, 4, 5, 8, 10]).min(rest.len());
-        match rng.u8(..7) {
-            0 => rest[0] = rest[0].wrapping_add(pick(rng, &[1, 2, 0xFE, 0xFF])),
-            1 => rest[0] ^= 1 << rng.u8(..8),
-            2 => rest[..len].fill(0),
-            3 => rest[..len].fill(0xFF),
-            4 => {
-                rest[..len].fill(0xFF);
-                rest[len - 1] = pick(rng, &[1, 0x0F, 0x7F]);
-            }
-            5 => rest.rotate_right(len),
-            _ => rng.fill(&mut rest[..len]),
-        }
-    }
-}
-
-/// Mangles all but the last four bytes, and sets those so that the whole has the CRC that it had.
-fn mangle_keeping_crc(bytes: &mut [u8], rng: &mut Rng) {
-    let (front, patch) = bytes.split_last_chunk_mut().unwrap();
-    let before = crc32fast::hash(front);
-    mangle(front, rng);
-    *patch = (u32::from_le_bytes(*patch) ^ before ^ crc32fast::hash(front)).to_le_bytes();
-}
-
-fn mangle_file(path: &Path, bytes: &mut [u8], rng: &mut Rng) {
-    if has_extension(path, "blob") {
-        bytes[rng.usize(..bytes.len())] ^= 1;
-    } else if has_extension(path, "wal") {
-        let body = pick(rng, &log_bodies(bytes));
-        mangle_keeping_crc(&mut bytes[body], rng);
-    } else if !has_extension(path, "sst") {
-        let edit = pick(rng, &manifest_edits(bytes));
-        mangle_keeping_crc(&mut bytes[edit], rng);
-    } else if rng.u8(..12) == 0 {
-        let section_ends = section_list(bytes);
-        mangle_keeping_crc(
-            &mut bytes[section_ends.start..rng.usize(section_ends.start + 5..=section_ends.end)],
-            rng,
-        );
-    } else {
-        let frame = pick(rng, &table_frames(bytes));
-        let mut crc = crc32fast::Hasher::new_with_initial(frame.start as u32);
-        let (stored, checked) = bytes[frame].split_first_chunk_mut().unwrap();
-        mangle(&mut checked[pick(rng, &[0, 4, 4, 4])..], rng);
-        crc.update(checked);
-        *stored = crc.finalize().to_le_bytes();
-    }
-}
-
-/// Any answer will do here, and any error but a checksum's. Returns the number of files tried.
-pub fn fuzz(seed: u64) -> usize {
-    const CASES: usize = 250;
-    let mut rng = Rng::with_seed(seed);
-    let compression = pick(&mut rng, &COMPRESSIONS);
-    let config = Config { compression, ..pick(&mut rng, &[RESIDENT, PAGED, WITH_BLOBS]) };
-    let (disk, db) = specimen(config, "sweet");
-    db.wait_idle().unwrap();
-    let files = stored_files(&disk);
-    let mut stopped_by_checksums = 0;
-    for case in 0..CASES {
-        let (path, mut bytes) = pick(&mut rng, &files);
-        let _context = Context(format!("SEED={seed}, case {case}, {}", path.display()));
-        mangle_file(&path, &mut bytes, &mut rng);
-        let damaged = with_file(&disk, &path, Some(&bytes));
-        without_huge_allocations(|| {
-            let outcome = open(config, &damaged, false).and_then(|db| {
-                drop((read_everything(&db), db.stats(), db.approximate_len()));
-                let mut cursor = db.cursor();
-                (0..KEYS)
-                    .step_by(7)
-                    .for_each(|n| _ = (cursor.seek_back(key(n)).is_ok(), cursor.next().is_ok()));
-                db.insert(key(1), "new")?;
-                db.tick()?;
-                db.wait_idle()?;
-                db.compact()?;
-                drop(read_everything(&db));
-                db.close()
-            });
-            assert!(!format!("{outcome:?}").contains("Panicked"), "{outcome:?}");
-            stopped_by_checksums +=
-                usize::from(outcome.is_err_and(|it| it.to_string().contains("checksum")));
-        });
-    }
-    assert!(stopped_by_checksums < CASES / 5, "the fuzzer no longer knows the formats");
-    CASES
-}
-
-#[test]
-fn nonsense_under_valid_checksums_causes_no_panic_hang_or_huge_allocation() {
-    without_hanging(|| seeds(12).for_each(|seed| _ = fuzz(seed)));
-}
-
-/// The tools are pointed at damaged files more than anything else is.
-#[test]
-fn the_same_nonsense_does_no_harm_to_inspection() {
-    fn look_at_table(path: &Path) -> Option<()> {
-        let table = inspect::TableFile::open(path).ok()?;
-        let mut blocks = table.blocks();
-        while blocks.next_block().is_some() {}
-        let _ = (table.sections(), table.details(), table.filters(), table.measure(100));
-        let _ = (table.block_filters().count(), table.table_filter_words(), table.verify());
-        let _ = table.measure_range_filter(100);
-        table.probe(key(3)).ok().map(drop)
-    }
-    without_hanging(|| {
-        let mut found = 0;
-        for seed in seeds(4) {
-            let mut rng = Rng::with_seed(seed);
-            let compression = pick(&mut rng, &COMPRESSIONS);
-            let (disk, db) = specimen(Config { compression, ..RESIDENT }, "sweet");
-            db.wait_idle().unwrap();
-            let (files, dir) = (stored_files(&disk), tempfile::tempdir().unwrap());
-            let real = |path: &Path| dir.path().join(path.file_name().unwrap());
-            files.iter().for_each(|(path, bytes)| std::fs::write(real(path), bytes).unwrap());
-            for case in 0..100 {
-                let (path, whole) = pick(&mut rng, &files);
-                let _context = Context(format!("SEED={seed}, case {case}, {}", path.display()));
-                let mut bytes = whole.clone();
-                mangle_file(&path, &mut bytes, &mut rng);
-                std::fs::write(real(&path), bytes).unwrap();
-                without_huge_allocations(|| {
-                    look_at_table(&real(&path));
-                    let verified = inspect::verify(dir.path(), |_, _| {});
-                    found += usize::from(!verified.is_ok_and(|it| it.damage.is_empty()));
-                    let shapes = inspect::Store::open(dir.path()).map(|store| store.keyspaces());
-                    shapes.iter().flatten().for_each(|shape| _ = shape.forecast(12.0));
-                    let repaired = tempfile::tempdir().unwrap();
-                    let _ = inspect::repair(dir.path(), repaired.path(), |_, _| {});
-                });
-                std::fs::write(real(&path), whole).unwrap();
-            }
-        }
-        assert!(found > 0, "nothing that was mangled was noticed");
-    });
 }

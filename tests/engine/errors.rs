@@ -247,3 +247,14 @@ fn a_range_that_starts_past_its_end_is_empty() {
     db.remove_range(.."").unwrap();
     assert_holds(&db, 0..50);
 }
+
+#[test]
+fn a_stray_file_with_a_huge_number_does_not_spoil_the_manifest() {
+    let (disk, db) = new_store(Config::TINY);
+    db.close().unwrap();
+    for number in [(1u64 << 45) - 1, 1 << 46, (1 << 47) - 1, u64::MAX] {
+        disk.create(format!("{STORE}/{number}.blob").as_ref()).unwrap();
+    }
+    fill(&Config::TINY.open(&disk).unwrap(), 0..3);
+    assert_holds(&Config::TINY.open(&disk).unwrap(), 0..3);
+}

@@ -1,6 +1,8 @@
 //! Expiry is never lost or undone, by an update or by a wrong clock.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, SystemTime};
 
 use sievedb::testing::SimFs;
 use sievedb::{Db, Error};
@@ -105,4 +107,36 @@ fn a_keys_expiry_can_be_read() -> Result<(), Error> {
     let expiries = [db.expiry("code")?, db.expiry("name")?, db.expiry("none")?];
     assert_eq!(expiries, [Some(Expiry::At(deadline)), Some(Expiry::Never), None]);
     Ok(())
+}
+
+#[test]
+fn a_clock_that_only_a_follower_saw_ahead_does_no_harm_to_later_keys() {
+    let (disk, clock) = (SimFs::new(0), Clock::default());
+    open(Config::TINY, &disk, &clock).insert_with_ttl("old", "", MINUTE).unwrap();
+    clock.advance(YEAR);
+    let follower = clock.install(Config::TINY.builder_on(&disk, STORE)).read_only(true);
+    let follower = follower.open().unwrap();
+    assert!(!follower.contains_key("old").unwrap());
+    clock.set_back(YEAR);
+    assert!(!follower.contains_key("old").unwrap());
+    open(Config::TINY, &disk, &clock).insert_with_ttl("new", "", MINUTE).unwrap();
+    follower.catch_up().unwrap();
+    assert!(follower.contains_key("new").unwrap());
+}
+
+#[test]
+fn repair_goes_by_what_the_clock_has_shown_for_keys_in_the_log_too() {
+    let (root, ahead) = (tempfile::tempdir().unwrap(), Arc::new(AtomicBool::new(false)));
+    let [store, repaired] = ["store", "repaired"].map(|name| root.path().join(name));
+    let is_ahead = ahead.clone();
+    let clock = move || SystemTime::now() + 600 * MINUTE * is_ahead.load(SeqCst).into();
+    let db = Config::ROOMY.builder(&store).clock(clock).open().unwrap();
+    db.insert_with_ttl("expired", "", 60 * MINUTE).unwrap();
+    for is_ahead in [true, false] {
+        ahead.store(is_ahead, SeqCst);
+        db.sync().unwrap();
+    }
+    db.insert_with_ttl("alive", "", 60 * MINUTE).unwrap();
+    sievedb::inspect::repair(&store, &repaired, |_, _| ()).unwrap();
+    assert_eq!(rows(&Db::open(repaired).unwrap()), [("alive".into(), "".into())]);
 }

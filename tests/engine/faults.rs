@@ -87,7 +87,8 @@ fn inject(workload: &Workload, fault: Fault, call: usize) -> Option<CallKind> {
         assert_is_io(error);
     }
     if driver.db().is_some() {
-        let in_store = path.starts_with(STORE) && !matches!(last_op, Some(Op::Restart(..)));
+        let in_store =
+            path.starts_with(STORE) && !matches!(last_op, Some(Op::Restart(..) | Op::Upgrade));
         let is_table = path.extension().is_some_and(|extension| extension == "sst");
         // The manifest is appended to through the handle that made it, under its first name.
         let is_manifest = path.ends_with("MANIFEST.tmp") && injector.lock().was_renamed;

@@ -1,5 +1,6 @@
 //! Read-only handles that catch up with the writer.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
@@ -170,4 +171,31 @@ fn a_scan_finds_what_a_log_that_was_never_replayed_put_among_dead_keys() {
     db.flush().unwrap();
     follower.catch_up().unwrap();
     assert_holds(&follower, [100]);
+}
+
+#[test]
+fn an_edit_that_is_damaged_or_from_a_later_release_is_refused_every_time() {
+    let path = Path::new(STORE).join("MANIFEST");
+    for is_damaged in [true, false] {
+        let (disk, db) = new_store(Config::ROOMY);
+        db.ingest([("old", "")]).unwrap();
+        let (follower, start) = (follow(&disk), disk.files()[&path].len());
+        db.ingest([("new", "")]).unwrap();
+        let mut bytes = disk.files()[&path].to_vec();
+        // The tag of the edit's first change, after its length and its serial number.
+        bytes[start + 12] = 101;
+        if !is_damaged {
+            let (checked, crc) = bytes.split_last_chunk_mut().unwrap();
+            *crc = crc32fast::hash(checked).to_le_bytes();
+        }
+        disk.remove(&path).unwrap();
+        disk.create(&path).unwrap().write_at(&bytes, 0).unwrap();
+        for _ in 0..2 {
+            match follower.catch_up().unwrap_err() {
+                Error::Corrupt { .. } => assert!(is_damaged),
+                error => assert!(matches!(error, Error::UnsupportedFeature { .. }), "{error}"),
+            }
+        }
+        assert!(follower.contains_key("old").unwrap() && !follower.contains_key("new").unwrap());
+    }
 }

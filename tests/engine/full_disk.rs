@@ -1,6 +1,6 @@
 //! A full disk is an ordinary state. Each case runs on a simulated disk and, when asked, on a real one.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sievedb::testing::SimFs;
 use sievedb::{Db, Durability, Error, Result};
@@ -125,6 +125,17 @@ fn deletions_go_on_when_a_merge_is_due_and_does_not_fit_and_it_is_tried_again() 
 }
 
 #[test]
+fn a_log_beyond_the_budget_is_recovered_with_no_byte_left() {
+    let disk = SimFs::new(0);
+    let db = unthreaded(Some(&disk), STORE).open().unwrap();
+    (0..5000).for_each(|n| put(&db, n, 1000).unwrap());
+    let disk = disk.after_kill();
+    disk.set_capacity(disk_bytes(&disk));
+    let db = unthreaded(Some(&disk), STORE).memory_budget(2 << 20).open().unwrap();
+    assert_eq!(db.iter().try_count().unwrap(), 5000);
+}
+
+#[test]
 #[ignore = "needs an empty, small file system, mounted at SMALL_DISK"]
 #[cfg(unix)]
 fn on_a_real_disk() {
@@ -138,7 +149,7 @@ fn on_a_real_disk() {
 }
 
 #[cfg(unix)]
-fn free_bytes(path: &Path) -> usize {
+fn free_bytes(path: &std::path::Path) -> usize {
     let stats = rustix::fs::statvfs(path).unwrap();
     (stats.f_bavail * stats.f_frsize) as usize
 }

@@ -1,5 +1,7 @@
 //! Large values are written once, read only when they are wanted, and give their space back.
 
+use std::io::{Seek, SeekFrom, Write};
+
 use sievedb::testing::SimFs;
 use sievedb::{Cached, Db, Error, Stats, inspect};
 
@@ -161,4 +163,16 @@ fn a_damaged_or_missing_file_costs_only_its_own_values_and_repair_lists_them() {
             assert_eq!(new.get(key(n)).unwrap(), expected);
         }
     }
+}
+
+#[test]
+fn a_checkpoint_fails_if_a_value_in_the_log_is_damaged() {
+    let root = tempfile::tempdir().unwrap();
+    let db = unthreaded(None, root.path().join("store")).open().unwrap();
+    db.insert("large", value(0, LEN)).unwrap();
+    let place = inspect::explain(&db, "large").unwrap().version.unwrap().blob.unwrap();
+    let log = root.path().join(format!("store/{:06}.wal", place.file));
+    let mut log = std::fs::File::options().write(true).open(log).unwrap();
+    log.seek(SeekFrom::Start(place.extent.start)).and_then(|_| log.write_all(b"damage")).unwrap();
+    assert!(matches!(db.checkpoint(root.path().join("copy")), Err(Error::Corrupt { .. })));
 }

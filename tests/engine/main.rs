@@ -17,15 +17,17 @@ mod faults;
 mod followers;
 mod full_disk;
 mod futures;
+mod fuzz;
 mod growth;
 mod interleavings;
 mod large_values;
+#[cfg(unix)]
+mod limits;
 mod log;
 mod model;
 mod operations;
 #[cfg(unix)]
 mod ownership;
-#[cfg(unix)]
 mod processes;
 mod savepoints;
 mod soak;

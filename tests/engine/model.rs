@@ -36,8 +36,8 @@ fn the_store_matches_the_model() {
 }
 
 /// The disk fills and empties again under the store, by its own writes and by other programs'.
-#[test]
-fn the_store_matches_the_model_on_a_disk_that_is_often_full() {
+/// Returns the number of operations that were refused.
+pub fn run_seed_on_a_full_disk(seed: u64) -> usize {
     let refused = Cell::new(0);
     let check = |workload: &Workload| {
         let mut driver = Driver::new(workload.config, |_| {});
@@ -68,10 +68,14 @@ fn the_store_matches_the_model_on_a_disk_that_is_often_full() {
         }
         driver.check_everything().unwrap();
     };
-    for seed in seeds(24) {
-        replay::run("often_full", seed, Workload::for_model(seed), check);
-    }
-    assert!(refused.get() > 500 || chosen_seed().is_some(), "only {refused:?} were refused");
+    replay::run("often_full", seed, Workload::for_model(seed), check);
+    refused.get()
+}
+
+#[test]
+fn the_store_matches_the_model_on_a_disk_that_is_often_full() {
+    let refused: usize = seeds(24).map(run_seed_on_a_full_disk).sum();
+    assert!(refused > 500 || chosen_seed().is_some(), "only {refused} were refused");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::{crashes, damage, faults, model};
+use crate::{crashes, faults, fuzz, model};
 
 /// Gives seeds to every core, until the counts that `run` returns add up to `goal`.
 fn reach(goal: usize, what: &str, run: impl Fn(u64) -> usize + Sync) {
@@ -51,8 +51,8 @@ fn soak() {
     }
     reach(30_000, "injected errors", |seed| faults::run_seed(seed).len());
     reach(10_000_000, "model operations", model::run_seed);
-    reach(30_000, "files damaged under valid checksums", damage::fuzz);
-    #[cfg(unix)]
+    reach(100_000, "operations refused by a full disk", model::run_seed_on_a_full_disk);
+    reach(30_000, "files damaged under valid checksums", fuzz::fuzz);
     reach(500, "kills", crate::processes::run_seed);
     println!("nothing was lost");
 }

@@ -27,7 +27,7 @@ pub(crate) struct Dir {
 impl Dir {
     /// `None` if there is no such directory.
     pub fn open(fs: &Arc<dyn Fs>, path: &Path) -> Result<Option<Self>> {
-        let path = std::path::absolute(path).map_err(failed("find", path))?;
+        let path = from_the_root(path)?;
         match persist(&**fs, || fs.open_dir(&path)) {
             Ok(handle) => Ok(Some(Self { fs: fs.clone(), path, handle: Some(handle).into() })),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -44,7 +44,7 @@ impl Dir {
             return Ok(dir);
         }
         let like = like.map(Self::handle).transpose()?;
-        let path = &std::path::absolute(path).map_err(failed("find", path))?;
+        let path = &from_the_root(path)?;
         create_all(&**fs, path, like.as_deref())?;
         Self::open(fs, path)?.ok_or_else(|| Error::io("open", path, ErrorKind::NotFound.into()))
     }
@@ -225,9 +225,24 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
+    /// A number that no file has. One that no store could have reached is a stray's, and going on
+    /// from there would soon leave the range that a manifest allows.
+    pub fn next_number(&self) -> u64 {
+        let numbers = self.ours.iter().filter_map(|name| name.number());
+        numbers.filter(|&number| number < 1 << 45).max().unwrap_or(0) + 1
+    }
+
     pub fn has(&self, name: Name) -> bool {
         self.ours.binary_search(&name).is_ok()
     }
+}
+
+fn from_the_root(path: &Path) -> Result<PathBuf> {
+    // On Windows a rooted path would gain a drive, which a simulated disk does not have.
+    if cfg!(windows) && path.has_root() && !path.is_absolute() {
+        return Ok(path.into());
+    }
+    std::path::absolute(path).map_err(failed("find", path))
 }
 
 fn create_all(fs: &dyn Fs, path: &Path, like: Option<&dyn Directory>) -> Result<()> {

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sievedb::testing::SimFs;
-use sievedb::{Batch, Bytes, Db, Durability, Error, Keyspace, Result, Snapshot, Transaction};
+use sievedb::{
+    Batch, Bytes, Db, Durability, Error, Expiry, Keyspace, Result, Snapshot, Transaction,
+};
 
 use super::config::{Clock, Config, STORE};
 use super::mirror::Mirror;
 use super::model::{Commit, Contents, History, State, assert_same, contents};
 use super::ops::*;
 use super::readers::{Cursor, Frozen, Iter, Keyspaces, Reader, Script, Via, keyspaces};
-use crate::support::block_on;
+use crate::support::{block_on, rows};
 
 pub struct Driver {
     pub disk: SimFs,
@@ -144,6 +146,7 @@ impl Driver {
                 None => Ok(()),
             },
             Op::Restart(exit, config) => self.restart(*exit, *config),
+            Op::Upgrade => self.upgrade(),
             Op::SetClockBack { seconds, while_closed } => {
                 self.set_clock_back(*seconds, *while_closed)
             }
@@ -524,6 +527,33 @@ impl Driver {
             _ => unreachable!("{op:?} has its own method"),
         }
         Ok(())
+    }
+
+    /// The model starts from what a read-only look shows, which `tests/format` holds to the truth.
+    fn upgrade(&mut self) -> Result<()> {
+        let frozen = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format/v1");
+        let disk = SimFs::with_copy_of(frozen.as_ref(), STORE.as_ref()).unwrap();
+        let (old, mut state) = (self.open_at(&disk, STORE, true)?, History::new().current);
+        for (space, keyspace) in keyspaces(&old)?.into_iter().flatten().enumerate() {
+            state.apply(&Commit::Create(space));
+            for (key, value) in rows(&keyspace) {
+                let change = match keyspace.expiry(&key)? {
+                    Some(Expiry::At(time)) => {
+                        let seconds = time.duration_since(self.clock.time()).unwrap().as_secs();
+                        Change::InsertFor { key, value, seconds }
+                    }
+                    _ => Change::Insert(key, value),
+                };
+                state.write(&Write { space, change }, self.clock.now());
+            }
+        }
+        drop(old);
+        self.disk.heal();
+        self.drop_handles();
+        self.checkpoints.clear();
+        (self.prepare)(&disk);
+        (self.disk, self.history) = (disk, History::after(state));
+        self.open()
     }
 
     fn restart(&mut self, exit: Exit, config: Config) -> Result<()> {

@@ -3,6 +3,7 @@
 
 pub mod config;
 pub mod driver;
+pub mod layout;
 mod mirror;
 pub mod model;
 pub mod ops;

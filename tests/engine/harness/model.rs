@@ -210,7 +210,10 @@ pub struct History {
 
 impl History {
     pub fn new() -> Self {
-        let base = State([Some(Arc::default()), None, None]);
+        Self::after(State([Some(Arc::default()), None, None]))
+    }
+
+    pub fn after(base: State) -> Self {
         Self { current: base.clone(), base, commits: Vec::new(), durable: 0, last_failed: false }
     }
 

@@ -7,7 +7,8 @@ use sievedb::{Bytes, Durability};
 
 use super::config::Config;
 
-pub const KEYSPACES: [&str; 3] = ["default", "second", "third"];
+/// The names are those in the frozen store of format version 1.
+pub const KEYSPACES: [&str; 3] = ["default", "other", "empty"];
 
 /// An index into [`KEYSPACES`].
 pub type Space = usize;
@@ -96,6 +97,8 @@ pub enum Op {
     WaitIdle,
     Checkpoint,
     Restart(Exit, Config),
+    /// Starts over from the store that release 0.1 left when it was killed.
+    Upgrade,
 }
 
 #[derive(Clone, Debug)]

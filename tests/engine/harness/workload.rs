@@ -28,13 +28,15 @@ impl Workload {
             memtable_bytes: pick(&mut rng, &[2 << 10, 8 << 10, 16 << 10, 32 << 10, 1 << 20]),
             ..Config::TINY
         };
-        Generator::new(rng, config, false).workload(2000)
+        Generator::new(rng, config, false).workload(2000, seed % 5 == 4)
     }
 
     /// Short and rich in I/O, and the same calls every time that it runs. Odd seeds are buffered.
     pub fn for_crashes(seed: u64) -> Self {
         let config = if seed % 2 == 1 { Config::TINY.buffered() } else { Config::TINY };
-        Generator::new(Rng::with_seed(seed), config, true).workload(60)
+        // The old store is large, and cutting all that happens to it is for the soak.
+        let upgrades = seed > 100 && seed % 25 == 24;
+        Generator::new(Rng::with_seed(seed), config, true).workload(60, upgrades)
     }
 }
 
@@ -143,7 +145,7 @@ impl Generator {
         }
     }
 
-    fn workload(mut self, len: usize) -> Workload {
+    fn workload(mut self, len: usize, upgrades: bool) -> Workload {
         let mut total = 0;
         let mut thresholds = Vec::new();
         for (index, &(in_model, in_crashes, _)) in MIX.iter().enumerate() {
@@ -151,7 +153,12 @@ impl Generator {
             total += scale * if self.for_crashes { in_crashes } else { in_model };
             thresholds.push(total);
         }
-        let mut ops = vec![Op::CreateKeyspace(1, self.config)];
+        let mut ops = vec![if upgrades { Op::Upgrade } else { Op::CreateKeyspace(1, self.config) }];
+        if upgrades {
+            let old_keys =
+                (0..6).chain((10..600).step_by(29)).map(|n| format!("key/{n:04}").into());
+            self.keys.splice(2..2, old_keys);
+        }
         while ops.len() < len {
             let roll = self.rng.u32(..total);
             ops.push(MIX[thresholds.partition_point(|&threshold| threshold <= roll)].2(&mut self));

@@ -101,6 +101,19 @@ impl SimFs {
         Self::holding(Disk::new(), seed)
     }
 
+    /// A disk on which the directory `path` has a synced copy of each file in the real one, `from`.
+    pub fn with_copy_of(from: &Path, path: &Path) -> io::Result<Self> {
+        let disk = Self::new(0);
+        let dirs: Vec<_> = path.ancestors().collect();
+        dirs.iter().rev().skip(1).try_for_each(|dir| disk.create_dir(dir))?;
+        for file in std::fs::read_dir(from)? {
+            let file = file?;
+            let copy = disk.create(&path.join(file.file_name()))?;
+            copy.write_at(&std::fs::read(file.path())?, 0).and_then(|()| copy.sync())?;
+        }
+        dirs.iter().try_for_each(|dir| disk.sync_dir(dir)).map(|()| disk)
+    }
+
     fn holding(disk: Disk, seed: u64) -> Self {
         let state = SimState {
             disk,
