@@ -1,11 +1,12 @@
 //! What a store reports of itself.
 
-use crate::engine::{Engine, KeyspaceState};
-use crate::env::budget::Use;
-use crate::version::Run;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use crate::engine::{Engine, KeyspaceState};
+use crate::env::budget::Use;
+use crate::version::Run;
 
 /// Counts since the store was opened, its memory now, and the shape of its trees.
 ///

@@ -1,8 +1,8 @@
 //! A set of range tombstones, arranged to say quickly which one covers a key.
 //!
-//! The tombstones' bounds cut the key space into *stretches*. The same
-//! tombstones cover every key of a stretch, so one search answers for a key, and
-//! a scan need not search again until it leaves the stretch.
+//! The tombstones' bounds cut the key space into *fragments*. The same
+//! tombstones cover every key of a fragment, so one search answers for a key, and
+//! a scan need not search again until it leaves the fragment.
 
 use std::collections::BinaryHeap;
 use std::sync::OnceLock;
@@ -63,13 +63,13 @@ impl RangeTombstone {
 pub(crate) struct RangeDeletes {
     /// Sorted by start.
     pub tombstones: Vec<RangeTombstone>,
-    /// Stretch `i` is `bounds[i - 1]..bounds[i]`.
+    /// Fragment `i` is `bounds[i - 1]..bounds[i]`.
     bounds: Vec<Bytes>,
     index: Vec<u8>,
-    /// The newest tombstone over each stretch.
+    /// The newest tombstone over each fragment.
     newest: Vec<Option<SeqNo>>,
-    /// For readers that do not see the newest: a segment tree over the stretches, as sorted pairs
-    /// of a node and a tombstone that covers all stretches under it.
+    /// For readers that do not see the newest: a segment tree over the fragments, as sorted pairs
+    /// of a node and a tombstone that covers all fragments under it.
     by_node: OnceLock<Vec<(usize, SeqNo)>>,
     oldest: SeqNo,
 }
@@ -101,27 +101,27 @@ impl RangeDeletes {
     }
 
     #[inline]
-    pub fn stretch_of(&self, key: &[u8]) -> usize {
+    pub fn fragment_of(&self, key: &[u8]) -> usize {
         KeyIndex::new(&self.index).count_through(key)
     }
 
-    /// A stretch's start and end.
+    /// A fragment's start and end.
     #[inline]
-    pub fn bounds_of(&self, stretch: usize) -> (&[u8], Option<&[u8]>) {
+    pub fn bounds_of(&self, fragment: usize) -> (&[u8], Option<&[u8]>) {
         let bound = |at: usize| self.bounds.get(at).map(|bound| &bound[..]);
-        (stretch.checked_sub(1).and_then(bound).unwrap_or_default(), bound(stretch))
+        (fragment.checked_sub(1).and_then(bound).unwrap_or_default(), bound(fragment))
     }
 
-    /// The newest tombstone over a stretch that a reader at `read_seq` can see.
+    /// The newest tombstone over a fragment that a reader at `read_seq` can see.
     #[inline]
-    pub fn newest_over(&self, stretch: usize, read_seq: SeqNo) -> Option<SeqNo> {
-        let newest = self.newest[stretch].filter(|_| self.oldest <= read_seq)?;
+    pub fn newest_over(&self, fragment: usize, read_seq: SeqNo) -> Option<SeqNo> {
+        let newest = self.newest[fragment].filter(|_| self.oldest <= read_seq)?;
         if newest <= read_seq {
             return Some(newest);
         }
         // Only a snapshot from the midst of this set's writes comes here.
         let by_node = self.by_node.get_or_init(|| self.segment_tree());
-        let nodes = std::iter::successors(Some(self.newest.len() + stretch), |&node| {
+        let nodes = std::iter::successors(Some(self.newest.len() + fragment), |&node| {
             (node > 1).then_some(node / 2)
         });
         let newest_in = |node| {
@@ -132,13 +132,13 @@ impl RangeDeletes {
         nodes.filter_map(newest_in).map(|&(_, seq)| seq).max()
     }
 
-    /// Node `n` has the children `2n` and `2n + 1`, and the stretches are the leaves.
+    /// Node `n` has the children `2n` and `2n + 1`, and the fragments are the leaves.
     #[cold]
     fn segment_tree(&self) -> Vec<(usize, SeqNo)> {
         let (leaves, mut pairs) = (self.newest.len(), Vec::new());
         for RangeTombstone { span, seq } in &self.tombstones {
-            let mut low = leaves + self.stretch_of(&span.start);
-            let mut high = leaves + span.end.as_ref().map_or(leaves, |end| self.stretch_of(end));
+            let mut low = leaves + self.fragment_of(&span.start);
+            let mut high = leaves + span.end.as_ref().map_or(leaves, |end| self.fragment_of(end));
             while low < high {
                 pairs.extend((low % 2 == 1).then_some((low, *seq)));
                 pairs.extend((high % 2 == 1).then_some((high - 1, *seq)));
@@ -151,23 +151,23 @@ impl RangeDeletes {
 
     #[inline]
     pub fn newest_covering(&self, key: &[u8], read_seq: SeqNo) -> Option<SeqNo> {
-        self.newest_over(self.stretch_of(key), read_seq)
+        self.newest_over(self.fragment_of(key), read_seq)
     }
 
-    /// The stretches that hold some key of `span`.
-    fn stretches_in(&self, span: &Span) -> impl Iterator<Item = usize> {
-        let all = self.stretch_of(&span.start)..self.newest.len();
-        all.take_while(|&stretch| span.ends_after(self.bounds_of(stretch).0))
+    /// The fragments that hold some key of `span`.
+    fn fragments_in(&self, span: &Span) -> impl Iterator<Item = usize> {
+        let all = self.fragment_of(&span.start)..self.newest.len();
+        all.take_while(|&fragment| span.ends_after(self.bounds_of(fragment).0))
     }
 
     /// Whether a reader at `read_seq` sees every key of `span` as deleted.
     pub fn covers(&self, span: &Span, read_seq: SeqNo) -> bool {
-        self.stretches_in(span).all(|stretch| self.newest_over(stretch, read_seq).is_some())
+        self.fragments_in(span).all(|fragment| self.newest_over(fragment, read_seq).is_some())
     }
 
     /// Whether a tombstone written after `seq` covers any key of `span`.
     pub fn touches_since(&self, span: &Span, seq: SeqNo) -> bool {
-        self.stretches_in(span).any(|stretch| self.newest[stretch] > Some(seq))
+        self.fragments_in(span).any(|fragment| self.newest[fragment] > Some(seq))
     }
 }
 

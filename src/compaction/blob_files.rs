@@ -50,7 +50,7 @@ impl BlobFiles {
         self.files.contains_key(&file)
     }
 
-    pub fn dead_bytes(&self) -> u64 {
+    fn dead_bytes(&self) -> u64 {
         self.bytes.saturating_sub(self.referred)
     }
 

@@ -42,7 +42,7 @@ pub(crate) struct DeadSpace {
     pub bytes: u64,
     /// What it would free on top of that, after a flush.
     pub after_flush: u64,
-    /// The stretch of tables that has the most.
+    /// The neighbouring tables that have the most.
     pub span: Option<Span>,
     /// When the next sample expires.
     pub next_expiry: Millis,
@@ -54,14 +54,16 @@ pub(crate) fn dead_space(version: &TreeVersion, snapshots: &SnapshotList) -> Res
     let (mut bytes, mut after_flush, mut worst) = (0u64, 0u64, (0, None));
     let mut keys_above = [0.0, version.memtables.iter().map(|it| it.keys() as f64).sum()];
     for (rank, run) in view.runs() {
+        // How much of each file lies in none of its pieces.
         let mut unlisted: HashMap<u64, u64> =
             run.tables.iter().map(|it| (it.meta.number, it.meta.size)).collect();
-        run.tables.iter().for_each(|it| {
-            _ = unlisted
-                .entry(it.meta.number)
-                .and_modify(|left| *left = left.saturating_sub(it.meta.live_bytes))
-        });
-        let mut stretch: (u64, Option<Span>) = (0, None);
+        for meta in run.tables.iter().map(|table| &table.meta) {
+            unlisted
+                .entry(meta.number)
+                .and_modify(|left| *left = left.saturating_sub(meta.live_bytes));
+        }
+        // The latest tables in a row that each have much that is dead.
+        let mut streak: (u64, Option<Span>) = (0, None);
         for table in &run.tables {
             let all = table.meta.live_bytes + table.meta.blob_bytes();
             let [dead, dying] = match samples::samples(&table.meta) {
@@ -75,14 +77,14 @@ pub(crate) fn dead_space(version: &TreeVersion, snapshots: &SnapshotList) -> Res
             // The part of a file that a merge has passed is dead too.
             let dead = dead.min(all) + unlisted.remove(&table.meta.number).unwrap_or(0);
             (bytes, after_flush) = (bytes.saturating_add(dead), after_flush.saturating_add(dying));
-            stretch = match stretch {
+            streak = match streak {
                 _ if dead == 0 || dead < table.meta.live_bytes / 16 => (0, None),
                 (sum, span) => {
                     (sum + dead, Some(span.unwrap_or(table.span().clone()).hull(table.span())))
                 }
             };
-            if stretch.0 > worst.0 {
-                worst = stretch.clone();
+            if streak.0 > worst.0 {
+                worst = streak.clone();
             }
         }
         for table in &run.tables {

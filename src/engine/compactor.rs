@@ -1,4 +1,4 @@
-//! Runs compactions, a few slices at a time.
+//! Decides which compaction goes on next.
 //!
 //! Merges that keep level 0 from holding up writers come first. Then comes reclaiming dead space,
 //! in tables and then in blob files, which gives way to those between any two slices.
@@ -10,16 +10,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::disk_space::{self, Effect};
+use super::running_merge::RunningMerge;
 use super::sweep::Sweeper;
 use super::{KeyspaceState, VersionSet};
-use crate::base::entry::SeqNo;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Span;
 use crate::base::record::KeyspaceId;
 use crate::compaction::survey::{self, DeadSpace};
-use crate::compaction::{Job, Merge, Relocation, Sizes, TableMerge, picker, plan, slices};
-use crate::table::{LookupKey, TablePlan};
-use crate::version::{LAST_LEVEL, Run, RunId, TreeVersion, VersionEdit};
+use crate::compaction::{Job, Merge, Sizes, picker};
+use crate::version::{LAST_LEVEL, RunId, TreeVersion, VersionEdit};
 
 /// A damaged blob file can never be emptied. A sound one may take a second try, if another merge got in between.
 const MOST_ATTEMPTS: u8 = 4;
@@ -57,14 +56,6 @@ struct Agenda {
     emptying: BTreeSet<u64>,
     /// How often that has been done to each file that is still there.
     attempts: BTreeMap<u64, u8>,
-}
-
-struct RunningMerge {
-    keyspace: Arc<KeyspaceState>,
-    /// Its span is what is left to do.
-    merge: Merge,
-    plan: TablePlan,
-    blob_files: BTreeSet<u64>,
 }
 
 impl Compactor {
@@ -123,7 +114,8 @@ impl Compactor {
                     return self.install(edit).map(|()| Some(Done::default()));
                 }
                 Some(Job::Merge(merge)) => {
-                    agenda.reshaping = Some(self.begin(keyspace, merge, BTreeSet::new()))
+                    agenda.reshaping =
+                        Some(RunningMerge::new(&self.versions, keyspace, merge, BTreeSet::new()))
                 }
                 None => {}
             }
@@ -160,7 +152,12 @@ impl Compactor {
                 && let Some(merge) = dead.span.and_then(|span| Merge::of_all(&version.runs, span))
             {
                 keyspace.reclaimed.lock().attempt = Some((dead.bytes, version.in_runs_through));
-                agenda.reclaiming.push(self.begin(keyspace, merge, BTreeSet::new()));
+                agenda.reclaiming.push(RunningMerge::new(
+                    &self.versions,
+                    keyspace,
+                    merge,
+                    BTreeSet::new(),
+                ));
                 return Ok(());
             }
         }
@@ -223,7 +220,12 @@ impl Compactor {
                 .tables()
                 .filter(|table| table.meta.blobs.iter().any(|it| files.contains(&it.file)));
             let span = referring.map(|table| table.span().clone()).reduce(|a, b| a.hull(&b))?;
-            Some(self.begin(keyspace, Merge::of_all(&version.runs, span)?, files.clone()))
+            Some(RunningMerge::new(
+                &self.versions,
+                keyspace,
+                Merge::of_all(&version.runs, span)?,
+                files.clone(),
+            ))
         };
         let keyspaces = if files.is_empty() { Vec::new() } else { self.versions.keyspaces() };
         let merges = keyspaces.into_iter().filter_map(merge_for).collect();
@@ -235,7 +237,7 @@ impl Compactor {
         while self.alone(|| self.drop_covered(keyspace))? {}
         let merge = Merge::of_all(&keyspace.version().runs, span);
         merge.map_or(Ok(()), |merge| {
-            self.finish(self.begin(keyspace.clone(), merge, BTreeSet::new()))
+            self.finish(RunningMerge::new(&self.versions, keyspace.clone(), merge, BTreeSet::new()))
         })
     }
 
@@ -272,101 +274,9 @@ impl Compactor {
         if edit.changes.is_empty() { Ok(false) } else { self.install(edit).map(|()| true) }
     }
 
-    fn begin(
-        &self,
-        keyspace: Arc<KeyspaceState>,
-        merge: Merge,
-        mut blob_files: BTreeSet<u64>,
-    ) -> RunningMerge {
-        // The newest flush is the best guess at the next, if it was flushes that asked for this.
-        let expects_flushes = !merge.is_for_readers
-            && merge.span != Span::ALL
-            && keyspace.reclaimed.lock().attempt.is_none();
-        let next_flush = if expects_flushes { keyspace.flushed_keys.load(Relaxed) } else { 0 };
-        let plan = plan::for_merge(
-            self.versions.settings(&keyspace),
-            &merge,
-            &keyspace.version().runs,
-            next_flush,
-        );
-        blob_files.extend(
-            self.versions.with_blobs(|blobs| blobs.small(Sizes::of(&self.versions.storage))),
-        );
-        log::debug!(
-            "{}: merging {:?} into level {}",
-            self.versions.storage.dir.path.display(),
-            keyspace.name(),
-            merge.target.level
-        );
-        RunningMerge { keyspace, merge, plan, blob_files }
-    }
-
     /// Merges and installs the next few slices. Returns their size, and whether more are left.
     fn advance(&self, running: &mut RunningMerge, caller: Caller) -> Result<(u64, bool)> {
-        let (VersionSet { storage, timeline, .. }, RunningMerge { keyspace, merge, .. }) =
-            (&*self.versions, &*running);
-        let runs = keyspace.version().runs.clone();
-        let (sources, below) = merge.split(&runs);
-        // Readers should not have to wait for a processor for work that is for their sake.
-        let threads = slices::threads(storage).saturating_sub(merge.is_for_readers.into()).max(1);
-        let threads = if disk_space::spare(storage, Effect::Deletes) == 0 { 1 } else { threads };
-        let target = sources.last().filter(|run| run.id == merge.target).map(Arc::as_ref);
-        let slices =
-            slices::of_runs(sources, target, &merge.span, Sizes::of(storage).table_bytes, threads)?;
-        let round =
-            Merge { span: slices[0].span.hull(&slices[slices.len() - 1].span), ..merge.clone() };
-        let (inputs, below) =
-            (TreeVersion::of(Vec::new(), round.inputs(&runs)), parts(below, &round.span));
-        // Holding all the runs would keep files alive that flushes let go of meanwhile.
-        drop(runs);
-        if !inputs.runs.is_empty() {
-            self.versions.mark_in_use()?;
-            let tables = TableMerge {
-                storage,
-                inputs: inputs.view(SeqNo::MAX),
-                below: &below,
-                snapshots: &timeline.snapshots(),
-                plan: running.plan,
-                relocation: Relocation {
-                    files: running.blob_files.clone(),
-                    ..Relocation::default()
-                },
-                newer: Some(Box::new(self.newer_writes(keyspace.clone(), merge.newest))),
-                should_stop: &|| self.should_stop(caller),
-            };
-            let edit = round.edit(keyspace.id, &inputs.runs, tables.run(&slices)?)?;
-            self.versions.sync_dir()?;
-            drop(inputs);
-            self.install(edit)?;
-        }
-        let rest = merge.span.without(&round.span).next();
-        if rest.is_none() {
-            keyspace.extra_probes.store(0, Relaxed);
-            self.versions.unsettle(keyspace.id);
-        }
-        let bytes = slices.iter().filter_map(|slice| slice.bytes).sum();
-        Ok((bytes, rest.map(|rest| running.merge.span = rest).is_some()))
-    }
-
-    /// Looks keys up in the layers above the run `newest`, as they are at the time.
-    fn newer_writes(
-        &self,
-        keyspace: Arc<KeyspaceState>,
-        newest: RunId,
-    ) -> impl Fn(&[u8]) -> Option<SeqNo> + use<> {
-        let seed = self.versions.storage.identity.seed;
-        move |key| {
-            let version = keyspace.version();
-            let runs = version.runs.iter().take_while(|run| run.id < newest).cloned().collect();
-            let above = TreeVersion::of(version.memtables.clone(), runs);
-            Some(
-                above
-                    .view(SeqNo::MAX)
-                    .get(&LookupKey::for_maintenance(key, seed), &mut ())
-                    .ok()??
-                    .seq,
-            )
-        }
+        running.advance(&self.versions, &|| self.should_stop(caller), |edit| self.install(edit))
     }
 
     fn install(&self, edit: VersionEdit) -> Result<()> {
@@ -381,8 +291,4 @@ impl Compactor {
     pub fn release(&self) {
         *self.agenda.lock() = Agenda::default();
     }
-}
-
-fn parts(runs: &[Arc<Run>], span: &Span) -> Vec<Arc<Run>> {
-    runs.iter().filter_map(|run| run.part(run.overlapping(span))).collect()
 }

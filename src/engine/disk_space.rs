@@ -10,6 +10,8 @@ use crate::env::storage::Storage;
 const TABLES_TO_MERGE: u64 = 8;
 /// Room for deletions to go on in when other writes have stopped.
 const TABLES_TO_DELETE: u64 = 2;
+/// The disk is asked again after at most this much, since other programs write to it too.
+pub(super) const BYTES_BETWEEN_MEASURES: u64 = 4 << 20;
 
 /// Whether a write can only add to the store, or may free room.
 #[derive(Clone, Copy, PartialEq, Eq)]

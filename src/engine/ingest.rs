@@ -49,13 +49,9 @@ impl Ingest {
         engine.health().check_writable()?;
         let bytes = (entry.key.len() + entry.value.len() + 8) as u64;
         if bytes > self.allowance {
-            self.allowance = engine
-                .spare_bytes()
-                .checked_sub(bytes)
-                .ok_or_else(|| disk_space::full(engine.storage()))?
-                .min(8 << 20)
-                / 2
-                + bytes;
+            let spare = engine.spare_bytes().checked_sub(bytes);
+            let spare = spare.ok_or_else(|| disk_space::full(engine.storage()))?;
+            self.allowance = bytes + (spare / 2).min(disk_space::BYTES_BETWEEN_MEASURES);
         }
         self.allowance -= bytes;
         let (_, writer) = match self.writers.entry(keyspace.id) {

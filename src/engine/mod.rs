@@ -30,6 +30,7 @@ mod queue;
 mod reclaim;
 mod recovery;
 mod replay;
+mod running_merge;
 mod stall;
 mod sweep;
 mod timeline;

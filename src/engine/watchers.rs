@@ -51,7 +51,9 @@ pub(crate) struct Inbox {
 impl Inbox {
     /// The next notice, or `None` at the end.
     pub fn poll(&mut self, waker: &Waker) -> Poll<Option<Result<Notice>>> {
-        if let Some(notice) = self.notices.pop_front_if(|next| next.seq <= self.released) {
+        if self.notices.front().is_some_and(|next| next.seq <= self.released)
+            && let Some(notice) = self.notices.pop_front()
+        {
             self.bytes -= notice.bytes;
             let through = notice.seq;
             return Poll::Ready(Some(if notice.writes.is_empty() {
@@ -71,7 +73,10 @@ impl Inbox {
         // Once it has missed one, it misses all until it has taken those before the gap. The gap
         // must stop growing then, or under constant writes its end would never be visible.
         let was_missing =
-            self.bytes > 0 && self.notices.pop_back_if(|last| last.writes.is_empty()).is_some();
+            self.bytes > 0 && self.notices.back().is_some_and(|last| last.writes.is_empty());
+        if was_missing {
+            self.notices.pop_back();
+        }
         if was_missing || (self.bytes > 0 && self.bytes + notice.bytes > INBOX_BYTES) {
             (notice.writes, notice.bytes) = Default::default();
         }
@@ -196,7 +201,8 @@ impl Watchers {
             return;
         }
         let (mut registry, mut wakers) = (self.registry.lock(), Vec::new());
-        while let Some((seq, inbox)) = registry.unreleased.pop_front_if(|next| next.0 <= visible) {
+        let due = registry.unreleased.partition_point(|next| next.0 <= visible);
+        for (seq, inbox) in registry.unreleased.drain(..due) {
             let mut inbox = inbox.lock();
             inbox.released = seq;
             wakers.extend(inbox.waker.take());

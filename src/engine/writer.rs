@@ -191,8 +191,6 @@ impl Writer {
     /// Renews the allowance. If there is too little, it first frees all that it can.
     #[cold]
     fn ask_disk(&mut self, bytes: u64, effect: Effect) -> Result<()> {
-        /// The disk is asked again after this much, since other programs write to it too.
-        const MOST: u64 = 4 << 20;
         let (versions, maintenance) = (self.versions.clone(), self.maintenance.clone());
         let (storage, mut has_surveyed) = (&*versions.storage, false);
         loop {
@@ -203,7 +201,8 @@ impl Writer {
             );
             // Each byte is written to the log, and again by the flush.
             if spare >= 2 * bytes {
-                self.allowance[effect as usize] = (spare / 4).min(MOST).max(bytes);
+                self.allowance[effect as usize] =
+                    (spare / 4).min(disk_space::BYTES_BETWEEN_MEASURES).max(bytes);
                 if effect == Effect::Adds {
                     storage.usage.wanted.store(0, Relaxed);
                 }

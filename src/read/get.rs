@@ -150,9 +150,7 @@ pub(super) fn ask_block_filter(
     observer: &mut impl Observer,
 ) -> Result<Option<Range<u64>>> {
     match table.locate(place, key)? {
-        Located::InBlock(block) => {
-            return Ok(Some(block));
-        }
+        Located::InBlock(block) => return Ok(Some(block)),
         Located::FilteredOut => observer.saw(rank, LookupStep::BlockFilterSaidNo),
         Located::PastTheBlocks => observer.saw(rank, LookupStep::OutOfRange),
     }

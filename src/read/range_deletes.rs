@@ -17,14 +17,14 @@ pub(crate) struct LayerDeletes {
     set: Arc<RangeDeletes>,
     read_seq: SeqNo,
     /// Where the latest key fell. The next one mostly falls there too.
-    stretch: usize,
+    fragment: usize,
 }
 
 impl RangeDeleteIter {
     pub fn new(view: View) -> Result<Self> {
         let mut layers = Vec::new();
         view.each_range_deletes(Rank::MAX, |rank, set, read_seq| {
-            layers.push(LayerDeletes { rank, set: set.clone(), read_seq, stretch: 0 });
+            layers.push(LayerDeletes { rank, set: set.clone(), read_seq, fragment: 0 });
         })?;
         Ok(Self(layers))
     }
@@ -40,13 +40,13 @@ impl RangeDeleteIter {
     #[inline(always)]
     pub fn over(&mut self, rank: Rank, entry: &Entry, read_seq: SeqNo) -> Option<&LayerDeletes> {
         for layer in self.0.iter_mut().take_while(|layer| layer.rank <= rank) {
-            let (start, end) = layer.set.bounds_of(layer.stretch);
+            let (start, end) = layer.set.bounds_of(layer.fragment);
             if end.is_some_and(|end| compare(entry.key, end).is_ge())
                 || compare(entry.key, start).is_lt()
             {
-                layer.stretch = layer.set.stretch_of(entry.key);
+                layer.fragment = layer.set.fragment_of(entry.key);
             }
-            let newest = layer.set.newest_over(layer.stretch, layer.read_seq.min(read_seq));
+            let newest = layer.set.newest_over(layer.fragment, layer.read_seq.min(read_seq));
             if newest.is_some_and(|newest| layer.rank < rank || newest > entry.seq) {
                 return Some(layer);
             }
@@ -56,7 +56,7 @@ impl RangeDeleteIter {
 }
 
 impl LayerDeletes {
-    /// Moves the lower layers to the far side of the stretch that hid the latest entry.
+    /// Moves the lower layers to the far side of the fragment that hid the latest entry.
     /// Returns whether that moved the entry's own layer, which has the given `rank`.
     pub fn skip(
         &self,
@@ -67,7 +67,7 @@ impl LayerDeletes {
         if rank == self.rank {
             return Ok(false);
         }
-        let (start, end) = self.set.bounds_of(self.stretch);
+        let (start, end) = self.set.bounds_of(self.fragment);
         merge.skip_below(
             self.rank,
             if direction == Direction::Forward { end } else { Some(start) },

@@ -62,9 +62,9 @@ impl ScanSpec {
     }
 }
 
-/// A scan's way over dead keys.
+/// What a scan notes while it passes dead keys, so that it can remember them as a gap.
 #[derive(Default)]
-struct Way {
+struct Passage {
     /// The bound at which it began, once that has been noted.
     from: Option<Option<Bytes>>,
     /// The bound from which a transaction's own writes had a part in it.
@@ -123,10 +123,13 @@ impl Scan {
             _ => bound,
         };
         self.direction = direction;
-        let mut way = Way::default();
-        self.jump_gaps(bound, true, &mut way)?;
+        let mut passage = Passage::default();
+        self.jump_gaps(bound, true, &mut passage)?;
         if !self.may_stop() {
-            self.pass_dead_keys(Way { from: Some(bound.map(Bytes::copy_from_slice)), ..way })?;
+            self.pass_dead_keys(Passage {
+                from: Some(bound.map(Bytes::copy_from_slice)),
+                ..passage
+            })?;
         }
         Ok(())
     }
@@ -140,7 +143,7 @@ impl Scan {
         if self.is_on_key {
             self.merge.step_key()?;
             if !self.may_stop() {
-                self.pass_dead_keys(Way::default())?;
+                self.pass_dead_keys(Passage::default())?;
             }
         }
         Ok(())
@@ -170,31 +173,34 @@ impl Scan {
 
     /// Goes on to a live key, and remembers the way if it was long.
     #[inline(never)]
-    fn pass_dead_keys(&mut self, mut way: Way) -> Result<()> {
+    fn pass_dead_keys(&mut self, mut passage: Passage) -> Result<()> {
         while !self.may_stop() {
-            way.dead += 1;
-            if self.merge.current().is_some_and(|(rank, _)| rank == 0) && way.own_from.is_none() {
-                way.own_from = Some(self.bound_before_current());
+            passage.dead += 1;
+            if self.merge.current().is_some_and(|(rank, _)| rank == 0) && passage.own_from.is_none()
+            {
+                passage.own_from = Some(self.bound_before_current());
             }
-            if way.dead.is_multiple_of(STEPS_PER_JUMP) {
+            if passage.dead.is_multiple_of(STEPS_PER_JUMP) {
                 let here = self.bound_before_current();
-                way.from.get_or_insert_with(|| here.clone());
-                if self.jump_gaps(here.as_deref(), false, &mut way)? || self.jump_deleted_range()? {
+                passage.from.get_or_insert_with(|| here.clone());
+                if self.jump_gaps(here.as_deref(), false, &mut passage)?
+                    || self.jump_deleted_range()?
+                {
                     continue;
                 }
             }
             self.merge.step_key()?;
         }
-        self.spec.storage.counters.local().dead_keys_skipped.add(way.dead);
-        let is_long = way.dead >= if way.has_jumped { STEPS_PER_JUMP } else { MIN_GAP };
+        self.spec.storage.counters.local().dead_keys_skipped.add(passage.dead);
+        let is_long = passage.dead >= if passage.has_jumped { STEPS_PER_JUMP } else { MIN_GAP };
         // Keys that a filter hides are not dead for other readers.
         if is_long && self.spec.sieve.is_empty() {
-            self.remember(way);
+            self.remember(passage);
         }
         Ok(())
     }
 
-    fn remember(&self, Way { from, own_from, dead, .. }: Way) {
+    fn remember(&self, Passage { from, own_from, dead, .. }: Passage) {
         let (spec, to) = (&*self.spec, self.bound_before_current());
         let record = |(gaps, reader): (&Gaps, History), to: Option<Bytes>| {
             let (start, end) =
@@ -208,7 +214,7 @@ impl Scan {
             gaps.record(gap, self.direction, reader, &spec.storage.budget);
             Some(())
         };
-        // Nor are those that a transaction hides.
+        // Keys that a transaction hides are not dead for other readers either.
         if spec.own.as_ref().is_none_or(|own| !own.memtable.has_range_deletes()) {
             record(spec.shared_gaps(), own_from.unwrap_or(to.clone()));
         }
@@ -228,7 +234,12 @@ impl Scan {
     /// Jumps the remembered gaps ahead of `bound`, and says whether there were any.
     /// Unless the merge `must_seek`, it is at the bound already.
     #[inline]
-    fn jump_gaps(&mut self, bound: Option<&[u8]>, must_seek: bool, way: &mut Way) -> Result<bool> {
+    fn jump_gaps(
+        &mut self,
+        bound: Option<&[u8]>,
+        must_seek: bool,
+        passage: &mut Passage,
+    ) -> Result<bool> {
         let (spec, direction) = (&*self.spec, self.direction);
         let jump = |(gaps, reader): (&Gaps, History), bound| gaps.jump(bound, direction, reader);
         let own = spec.own_gaps().and_then(|gaps| jump(gaps, bound));
@@ -236,10 +247,10 @@ impl Scan {
         let shared = jump(spec.shared_gaps(), after_own);
         let after_all = shared.as_ref().map_or(after_own, Option::as_deref);
         let has_jumped = own.is_some() || shared.is_some();
-        if own.is_some() && way.own_from.is_none() {
-            way.own_from = Some(bound.map(Bytes::copy_from_slice));
+        if own.is_some() && passage.own_from.is_none() {
+            passage.own_from = Some(bound.map(Bytes::copy_from_slice));
         }
-        way.has_jumped |= has_jumped;
+        passage.has_jumped |= has_jumped;
         if spec.own.is_none() && (must_seek || has_jumped) {
             self.merge.seek(after_all, direction)?;
         } else if spec.own.is_some() {

@@ -54,17 +54,12 @@ impl Table {
                 && *span.start < **end
         };
         let end = span.end.as_deref().filter(|_| purpose == Purpose::Query).filter(is_inside);
-        Ok(
-            match end
-                .map(|end| self.may_have_between(&span.start, end, purpose))
-                .transpose()?
-                .flatten()
-            {
-                Some(true) => Screened::Passed,
-                Some(false) => Screened::RangeFilterSaidNo,
-                None => screened,
-            },
-        )
+        let Some(end) = end else { return Ok(screened) };
+        Ok(match self.may_have_between(&span.start, end, purpose)? {
+            Some(true) => Screened::Passed,
+            Some(false) => Screened::RangeFilterSaidNo,
+            None => screened,
+        })
     }
 
     /// Whether the range filter, if there is one, passes the keys from `start` up to `end`.

@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+
 use super::edit::{LAST_LEVEL, RunId};
 use super::manifest::KeyspaceMeta;
 use crate::base::entry::SeqNo;
@@ -17,7 +19,6 @@ use crate::env::budget::{Charge, Use};
 use crate::env::storage::Storage;
 use crate::table::meta::TableMeta;
 use crate::table::{Purpose, Table};
-use bytes::Bytes;
 
 pub(crate) struct Run {
     pub id: RunId,
