@@ -30,7 +30,7 @@ pub struct Job {
     pub to_be_killed: bool,
 }
 
-/// One measurement. Less is better, except where the row's goal says otherwise.
+/// One measurement. Less is better in every row that the peers take part in.
 #[derive(Serialize, Deserialize)]
 pub struct Figure {
     pub case: String,
@@ -66,6 +66,11 @@ impl Job {
 
     pub fn wants_any(&self, rows: &[&str]) -> bool {
         rows.iter().any(|row| self.wants(row))
+    }
+
+    /// Whether any row whose name begins so was asked for.
+    pub fn wants_group(&self, start: &str) -> bool {
+        rows::ALL.iter().any(|row| row.id.starts_with(start) && self.wants(row.id))
     }
 
     pub fn setup(&self) -> Setup {

@@ -67,13 +67,13 @@ struct Args {
     /// Where to keep the stores: on a real disk [default: target]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Where to save the raw figures; the table and the chart go beside them
+    /// Where to save the raw figures; their tables go beside them
     /// [default: target/results/SUITE.jsonl]
     #[arg(short, long)]
     out: Option<PathBuf>,
-    /// Run nothing: make the table and the chart from saved figures
-    #[arg(long, value_name = "FILE.jsonl")]
-    render: Option<PathBuf>,
+    /// Run nothing: print one page with the tables of these saved figures
+    #[arg(long, value_name = "FILE.jsonl", num_args = 1..)]
+    render: Vec<PathBuf>,
     /// Run nothing: list the suite's shapes and defaults, and all rows
     #[arg(long)]
     list: bool,
@@ -85,13 +85,15 @@ fn main() -> Result<()> {
     let args = Args::parse();
     if let Some(job) = &args.job {
         suites::run(serde_json::from_str(job)?)
-    } else if let Some(path) = &args.render {
-        render(path)
+    } else if !args.render.is_empty() {
+        let results = args.render.iter().map(|path| Results::read(path));
+        print!("{}", report::page(&results.collect::<Result<Vec<_>>>()?));
+        Ok(())
     } else if args.list {
         let Plan { cases, records, runs, millis, budget_mib, .. } = args.suite.plan();
         println!("shapes: {}", cases.join(", "));
         println!("defaults: -n {records} --runs {runs} -m {millis} --budget {budget_mib}\n");
-        rows::ALL.iter().for_each(|row| println!("{:24}{}", row.id, row.label));
+        rows::ALL.iter().for_each(|row| println!("{:28}{}", row.id, row.label));
         Ok(())
     } else {
         run(&args)
@@ -171,7 +173,7 @@ fn run(args: &Args) -> Result<()> {
         engines.rotate_left(1);
     }
     eprintln!("[{:4} s] saved {}", start.elapsed().as_secs(), out.display());
-    let rendered = render(&out);
+    let rendered = print_and_save_tables(&out);
     ensure!(failures.is_empty(), "failed: {}", failures.join("; "));
     rendered
 }
@@ -183,20 +185,14 @@ fn collect(job: &Job, saved: &mut File) -> Result<bool> {
         let line = line?;
         let figure: Figure = serde_json::from_str(&line)?;
         let shown = rows::find(&figure.row)?.unit.show(figure.value);
-        eprintln!("         {:24}{shown}", figure.row);
+        eprintln!("         {:28}{shown}", figure.row);
         writeln!(saved, "{line}")?;
     }
     Ok(child.wait()?.success())
 }
 
-fn render(path: &Path) -> Result<()> {
-    let results = Results::read(path)?;
-    ensure!(!results.figures.is_empty(), "nothing was measured: are those rows in this suite?");
-    let table = report::table(&results);
-    print!("{table}");
-    fs::write(path.with_extension("md"), table)?;
-    if results.header.suite == Suite::Main {
-        fs::write(path.with_extension("svg"), report::chart(&results))?;
-    }
-    Ok(())
+fn print_and_save_tables(figures: &Path) -> Result<()> {
+    let tables = report::section(&Results::read(figures)?);
+    print!("{tables}");
+    Ok(fs::write(figures.with_extension("md"), tables)?)
 }

@@ -130,6 +130,7 @@ impl Suite {
             },
             Self::Breadth => Plan {
                 name: "breadth",
+                engines: &[Sievedb, SievedbZstd, Rocksdb, Rocksdb2k, Fjall, Fjall2k],
                 cases: &[
                     "empty-values",
                     "1k-keys",

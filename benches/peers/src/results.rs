@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::engines::Name;
 use crate::job::Figure;
-use crate::os;
 use crate::plan::Suite;
+use crate::{os, rows};
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -69,7 +69,10 @@ impl Results {
         let parse = || {
             let text = std::fs::read_to_string(path)?;
             let (header, figures) = text.split_once('\n').context("it has no header")?;
-            let figures = figures.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+            let figures: Vec<Figure> =
+                figures.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+            ensure!(!figures.is_empty(), "nothing was measured: are those rows in this suite?");
+            figures.iter().try_for_each(|figure| rows::find(&figure.row).map(drop))?;
             anyhow::Ok(Self { header: serde_json::from_str(header)?, figures })
         };
         parse().with_context(|| format!("cannot read results from {}", path.display()))
@@ -95,7 +98,7 @@ impl Results {
     }
 
     /// The least median of any set-up of an engine.
-    pub fn best(&self, case: &str, row: &str, family: Name) -> Option<f64> {
+    fn best(&self, case: &str, row: &str, family: Name) -> Option<f64> {
         let members = self.engines().into_iter().filter(|engine| engine.family() == family);
         members.filter_map(|engine| self.median(case, row, engine)).reduce(f64::min)
     }

@@ -214,7 +214,13 @@ impl Lsm for Fjall {
             }
             Call::ClearKeyspace(name) => self.keyspace(name)?.clear()?,
             Call::DropKeyspace(name) => self.db.delete_keyspace(self.keyspace(name)?)?,
+            Call::FirstKey => {
+                ensure!(*self.keyspace.range(key..).next().context("no key")?.key()? == *key)
+            }
             Call::Stats
+            | Call::GetCached
+            | Call::CompactRange
+            | Call::Backup(_)
             | Call::InsertWithTtl
             | Call::Update
             | Call::CompareAndSwap

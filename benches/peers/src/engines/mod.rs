@@ -202,6 +202,13 @@ pub trait Lsm: Engine<Bank: Queue> {
         })
     }
 
+    /// Counts the keys exactly.
+    fn count(&self) -> Result<u64> {
+        let mut count = 0;
+        self.scan_keys(|_| count += 1)?;
+        Ok(count)
+    }
+
     /// How many data blocks `work` needs, from the cache or not, if the store counts them.
     fn blocks_needed(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<u64>> {
         work().map(|()| None)
@@ -241,6 +248,10 @@ pub fn counter_value(stored: Option<&[u8]>) -> i64 {
 #[derive(Clone, Copy)]
 pub enum Call<'a> {
     ContainsKey,
+    /// A get that gives up rather than wait for the disk.
+    GetCached,
+    /// Seeks to the key, and reads no value.
+    FirstKey,
     ApproximateLen,
     Stats,
     KeyspaceNames,
@@ -250,7 +261,11 @@ pub enum Call<'a> {
     Sync,
     Flush,
     Compact,
+    /// Merges the range that holds only the key.
+    CompactRange,
     ClearKeyspace(&'a str),
     DropKeyspace(&'a str),
     Checkpoint(&'a Path),
+    /// Makes a backup, or brings the one there up to date.
+    Backup(&'a Path),
 }

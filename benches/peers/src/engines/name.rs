@@ -62,7 +62,7 @@ impl Name {
         }
     }
 
-    /// The engine that this is a set-up of. A target is held against the best of a family.
+    /// The engine that this is a set-up of. The lead is over the best of a family.
     pub fn family(self) -> Self {
         match self {
             Self::Rocksdb2k | Self::RocksdbRows | Self::RocksdbRecycled => Self::Rocksdb,
@@ -109,7 +109,13 @@ impl Name {
             Self::RocksdbRecycled => {
                 among(&["load", "put-", "overwrite", "synced", "ycsb-a", "tasks", "counter-batch"])
             }
-            Self::RocksdbZstd | Self::SievedbZstd => among(&["disk", "stored"]),
+            Self::RocksdbZstd => among(&["disk", "stored"]),
+            Self::SievedbZstd => {
+                among(&["disk", "stored"])
+                    || ["get", "get-many", "seek", "count", "compact", "flush", "ingest", "open"]
+                        .iter()
+                        .any(|call| row.strip_prefix("call-") == Some(call))
+            }
             Self::Surrealkv => !among(&["wasted", "filter-bits", "ingest", "counter", "follow"]),
             Self::Surrealkv2k => among(&["get", "steady-get", "scan", "seek", "cold"]),
             // Without a log it cannot sync or reopen, and it has no backward scan or transaction.

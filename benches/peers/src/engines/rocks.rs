@@ -8,14 +8,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use rocksdb::backup::{BackupEngine, BackupEngineOptions};
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::perf::set_perf_stats;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, BoundColumnFamily, Cache,
-    CompactOptions, DBCompressionType, DBWithThreadMode, DataBlockIndexType, ErrorKind,
+    CompactOptions, DBCompressionType, DBWithThreadMode, DataBlockIndexType, Env, ErrorKind,
     IngestExternalFileOptions, IteratorMode, MergeOperands, MultiThreaded, OptimisticTransactionDB,
     OptimisticTransactionOptions, Options, PerfContext, PerfMetric, PerfStatsLevel, ReadOptions,
-    SliceTransform, SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions, properties,
+    ReadTier, SliceTransform, SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions,
+    properties,
 };
 
 use super::{
@@ -332,7 +334,7 @@ impl Lsm for Rocks {
         move |key| Ok(snapshot.get(key)?)
     }
 
-    fn call(&self, call: Call, key: &[u8], _value: &[u8]) -> Result<bool> {
+    fn call(&self, call: Call, key: &[u8], value: &[u8]) -> Result<bool> {
         let db = &self.db;
         match call {
             Call::ContainsKey => ensure!(db.get_pinned_opt(key, &self.read)?.is_some()),
@@ -357,6 +359,26 @@ impl Lsm for Rocks {
             }
             Call::DropKeyspace(name) => db.drop_cf(name)?,
             Call::Checkpoint(dir) => Checkpoint::new(db)?.create_checkpoint(dir)?,
+            Call::GetCached => {
+                let mut options = ReadOptions::default();
+                options.set_read_tier(ReadTier::BlockCache);
+                match db.get_pinned_opt(key, &options) {
+                    Err(error) if error.kind() == ErrorKind::Incomplete => {}
+                    found => ensure!(found?.as_deref() == Some(value)),
+                }
+            }
+            Call::FirstKey => {
+                let mut cursor = db.raw_iterator();
+                cursor.seek(key);
+                ensure!(cursor.key() == Some(key));
+            }
+            Call::CompactRange => db.compact_range(Some(key), Some(key)),
+            Call::Backup(dir) => {
+                let mut backups =
+                    BackupEngine::open(&BackupEngineOptions::new(dir)?, &Env::new()?)?;
+                backups.create_new_backup(db)?;
+                backups.purge_old_backups(1)?;
+            }
             Call::InsertWithTtl | Call::Update | Call::CompareAndSwap => return Ok(false),
         }
         Ok(true)

@@ -11,7 +11,7 @@ use super::{Balances, Bank, Call, Engine, Lsm, Queue, Service, Setup, Span, coun
 use crate::data::Records;
 
 pub struct Sieve {
-    db: Db,
+    pub db: Db,
 }
 
 impl Engine for Sieve {
@@ -251,6 +251,21 @@ impl Lsm for Sieve {
             Call::ClearKeyspace(name) => db.clear_keyspace(name)?,
             Call::DropKeyspace(name) => db.drop_keyspace(name)?,
             Call::Checkpoint(dir) => db.checkpoint(dir)?,
+            #[cfg(not(feature = "baseline"))]
+            Call::GetCached => match db.get_cached(key)? {
+                sievedb::Cached::Value(found) => ensure!(found == value),
+                other => ensure!(matches!(other, sievedb::Cached::WouldWait)),
+            },
+            #[cfg(not(feature = "baseline"))]
+            Call::FirstKey => ensure!(db.range(key..).keys().next().context("no key")?? == key),
+            #[cfg(not(feature = "baseline"))]
+            Call::CompactRange => db.compact_range(key..=key)?,
+            #[cfg(not(feature = "baseline"))]
+            Call::Backup(dir) => drop(db.backup(dir)?),
+            #[cfg(feature = "baseline")]
+            Call::GetCached | Call::FirstKey | Call::CompactRange | Call::Backup(_) => {
+                return Ok(false);
+            }
         }
         Ok(true)
     }
@@ -258,6 +273,11 @@ impl Lsm for Sieve {
     #[cfg(not(feature = "baseline"))]
     fn scan_keys(&self, mut visit: impl FnMut(&[u8])) -> Result<()> {
         Ok(self.db.iter().keys().try_for_each(|key| key.map(|key| visit(&key)))?)
+    }
+
+    #[cfg(not(feature = "baseline"))]
+    fn count(&self) -> Result<u64> {
+        Ok(self.db.iter().try_count()?)
     }
 
     fn blocks_needed(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<u64>> {

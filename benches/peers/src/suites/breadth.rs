@@ -22,8 +22,7 @@ pub fn run<E: Lsm>(job: &Job) -> Result<()> {
         "incompressible" => (Keys::Random, Values::incompressible(100)),
         "descending" => (Keys::Descending, Values::Halves),
         "workloads" => return workloads::<E>(job),
-        "small-store" => return calls::run::<E>(job, &Data::random(100)),
-        "large-store" => return calls::run::<E>(job, &Data::random(job.records)),
+        "small-store" | "large-store" => return calls::run::<E>(job),
         other => bail!("no case is called {other}"),
     };
     let mut data = Data { keys, values, len: job.records * 3 / 10 };

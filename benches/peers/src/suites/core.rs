@@ -98,7 +98,7 @@ pub fn run<E: Engine>(job: &Job) -> Result<()> {
     if job.engine == Name::Sievedb {
         writes::bare(job, &data)?;
     }
-    // These rows make their own keys, or have a target on this shape only.
+    // These rows make their own keys, or take too long to repeat for every shape.
     if job.case == "random" {
         if loading == Loading::Singly && job.wants_any(&["wasted", "filter-bits"]) {
             probed_load(&Store::<E>::create(job, &data, job.setup())?)?;

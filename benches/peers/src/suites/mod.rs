@@ -2,7 +2,6 @@
 
 mod breadth;
 mod calls;
-mod commands;
 mod core;
 mod features;
 mod ranges;
@@ -46,7 +45,11 @@ pub fn run(job: Job) -> Result<()> {
 
 fn run_service<E: Service + Lsm>(job: &Job) -> Result<()> {
     run_lsm::<E>(job)?;
-    if job.suite == Suite::Service { service::counters_and_followers::<E>(job) } else { Ok(()) }
+    match job.suite {
+        Suite::Service => service::counters_and_followers::<E>(job),
+        Suite::Breadth => calls::run_for_servers::<E>(job),
+        _ => Ok(()),
+    }
 }
 
 fn run_lsm<E: Lsm>(job: &Job) -> Result<()> {

@@ -93,7 +93,7 @@ pub fn run<E: Lsm>(job: &Job) -> Result<()> {
     let len = set.stored.len();
     let stored =
         set.stored.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() as f64;
-    // The targets depend on this row, so it is reported whichever others were asked for.
+    // This row tells whether the set fits in the budget, so it goes with any other.
     Job { rows: Vec::new(), ..job.clone() }.report("stored", stored);
 
     // In key order a load would be a mere append, with nothing to merge.

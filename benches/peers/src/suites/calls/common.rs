@@ -1,20 +1,20 @@
-//! Times every public call on one store. Those that write store the values that are there.
+//! The calls that most LSM stores have, one after another on the same store.
+
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use tempfile::TempDir;
 
-use super::commands;
+use super::{count_all, done, time};
 use crate::data::{Data, Records, Scratch, absent, present};
-use crate::engines::{Bank, Call, Lsm, Name, Setup, Span};
+use crate::engines::{Bank, Call, Lsm, Setup, Span};
 use crate::job::Job;
 use crate::random::Rng;
 use crate::store::Store;
-use crate::{rows, timing};
+use crate::timing;
 
-pub fn run<E: Lsm>(job: &Job, data: &Data) -> Result<()> {
-    let ours = |id: &str| id.starts_with("call-") || id.starts_with("command-");
-    if !rows::ALL.iter().any(|row| ours(row.id) && job.wants(row.id)) {
-        return Ok(());
-    }
+/// Returns the directory of the store, which is closed.
+pub fn run<E: Lsm>(job: &Job, data: &Data) -> Result<TempDir> {
     let store = Store::<E>::create(job, data, Setup { short_scans: true, ..job.setup() })?;
     store.fill()?;
     reads(&store)?;
@@ -39,31 +39,7 @@ pub fn run<E: Lsm>(job: &Job, data: &Data) -> Result<()> {
             Ok(())
         })
     })?;
-    if job.engine == Name::Sievedb {
-        commands::run(job, dir.path(), data)?;
-    }
-    Ok(())
-}
-
-/// Measures a row by repeating `op` on random records. It returns false if the store cannot do it.
-fn time<E: Lsm>(
-    store: &Store<E>,
-    row: &str,
-    mut op: impl FnMut(&[u8], &[u8]) -> Result<bool>,
-) -> Result<()> {
-    let (job, mut rng, mut buffer) = (store.job, Rng::new(row), Scratch::default());
-    let mut once = || {
-        let (key, value) = store.data.record(rng.below(store.data.len), 0, &mut buffer);
-        op(key, value)
-    };
-    if job.wants(row) && once()? {
-        job.report(row, timing::repeat(job.time_box() / 3, || once().map(drop))?);
-    }
-    Ok(())
-}
-
-fn done(outcome: Result<()>) -> Result<bool> {
-    outcome.map(|()| true)
+    Ok(dir)
 }
 
 fn reads<E: Lsm>(store: &Store<E>) -> Result<()> {
@@ -95,9 +71,12 @@ fn reads<E: Lsm>(store: &Store<E>) -> Result<()> {
         data.check(key, Some(0), engine.snapshot()(key)?.as_deref());
         Ok(true)
     })?;
+    time(store, "call-count", |_, _| count_all(store))?;
     time(store, "call-keyspace", |_, _| done(engine.keyspace("default").map(drop)))?;
     [
         ("call-contains-key", Call::ContainsKey),
+        ("call-get-cached", Call::GetCached),
+        ("call-keys", Call::FirstKey),
         ("call-approximate-len", Call::ApproximateLen),
         ("call-stats", Call::Stats),
         ("call-keyspace-names", Call::KeyspaceNames),
@@ -113,6 +92,7 @@ fn upkeep<E: Lsm>(store: &Store<E>) -> Result<()> {
     time(store, "call-checkpoint", |key, value| {
         engine.call(Call::Checkpoint(&job.scratch()?.path().join("copy")), key, value)
     })?;
+    backups(store)?;
     time(store, "call-clear-keyspace", |key, value| {
         engine.put_in(&engine.keyspace("other")?, key, value)?;
         engine.call(Call::ClearKeyspace("other"), key, value)
@@ -121,7 +101,11 @@ fn upkeep<E: Lsm>(store: &Store<E>) -> Result<()> {
         engine.put_in(&engine.keyspace("other")?, key, value)?;
         engine.call(Call::DropKeyspace("other"), key, value)
     })?;
-    for (row, call) in [("call-sync", Call::Sync), ("call-flush", Call::Flush)] {
+    for (row, call) in [
+        ("call-sync", Call::Sync),
+        ("call-flush", Call::Flush),
+        ("call-compact-range", Call::CompactRange),
+    ] {
         time(store, row, |key, value| {
             engine.put(key, value).and_then(|()| engine.call(call, key, value))
         })?;
@@ -132,6 +116,21 @@ fn upkeep<E: Lsm>(store: &Store<E>) -> Result<()> {
         timing::repeat(job.time_box() / 3, || engine.ingest(&records))
     })?;
     engine.settle()
+}
+
+fn backups<E: Lsm>(store: &Store<E>) -> Result<()> {
+    let Store { job, engine, .. } = store;
+    if !job.wants_group("call-backup") {
+        return Ok(());
+    }
+    let dir = job.scratch()?;
+    let (backup, start) = (Call::Backup(dir.path()), Instant::now());
+    if engine.call(backup, &[], &[])? {
+        job.report("call-backup", start.elapsed().as_nanos() as f64);
+    }
+    time(store, "call-backup-again", |key, value| {
+        engine.put(key, value).and_then(|()| engine.call(backup, key, value))
+    })
 }
 
 fn writes<E: Lsm>(store: &Store<E>) -> Result<()> {
