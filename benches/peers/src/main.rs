@@ -128,7 +128,7 @@ fn run(args: &Args) -> Result<()> {
     let program = std::env::current_exe()?;
     let target = program.ancestors().nth(2).context("the program is not in a target directory")?;
     let stores = args.dir.as_deref().unwrap_or(target);
-    let default_out = target.join(format!("results/{}.jsonl", plan.name));
+    let default_out = target.join(format!("results/{}.jsonl", args.suite.name()));
     let out = args.out.clone().unwrap_or(default_out);
     fs::create_dir_all(out.parent().context("--out needs a file name")?)?;
     fs::create_dir_all(stores)?;

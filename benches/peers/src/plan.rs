@@ -1,5 +1,6 @@
 //! The suites, and what each runs unless told otherwise.
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::engines::Name::{
@@ -10,7 +11,7 @@ use crate::engines::Name::{
 /// The real data sets that sievedb may be tuned on. The others show whether the tuning carries over.
 pub const TUNING_SETS: [&str; 3] = ["packages", "words", "source"];
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Suite {
     /// Every engine on three shapes of record
@@ -36,7 +37,6 @@ pub enum Suite {
 }
 
 pub struct Plan {
-    pub name: &'static str,
     pub engines: &'static [Name],
     pub cases: &'static [&'static str],
     pub records: u64,
@@ -46,9 +46,13 @@ pub struct Plan {
 }
 
 impl Suite {
+    /// As it is typed.
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no suite is hidden").get_name().to_owned()
+    }
+
     pub fn plan(self) -> Plan {
         let usual = Plan {
-            name: "main",
             engines: &[Sievedb, Rocksdb, Rocksdb2k, Fjall, Fjall2k],
             cases: &["random"],
             records: 5_000_000,
@@ -77,7 +81,6 @@ impl Suite {
                 ..usual
             },
             Self::Real => Plan {
-                name: "real",
                 engines: &[
                     Sievedb,
                     SievedbZstd,
@@ -93,34 +96,28 @@ impl Suite {
                 ..usual
             },
             Self::Mixes => Plan {
-                name: "mixes",
                 engines: &[Sievedb, Rocksdb, Rocksdb2k, RocksdbRows, Fjall, Fjall2k],
                 records: usual.records / 8,
                 runs: 1,
                 budget_mib: usual.budget_mib / 8,
                 ..usual
             },
-            Self::Ranges => {
-                Plan { name: "ranges", cases: &["random", "random-ids", "dense-ids"], ..usual }
-            }
+            Self::Ranges => Plan { cases: &["random", "random-ids", "dense-ids"], ..usual },
             Self::Values => Plan {
-                name: "values",
                 engines: &[Sievedb, Rocksdb, Fjall],
                 cases: &["2k-128k", "4k", "64k", "10m"],
                 records: 1_000_000,
                 ..usual
             },
-            Self::Upkeep => Plan { name: "upkeep", engines: &[Sievedb, Rocksdb, Fjall], ..usual },
+            Self::Upkeep => Plan { engines: &[Sievedb, Rocksdb, Fjall], ..usual },
             Self::Service => Plan {
-                name: "service",
                 engines: &[Sievedb, Rocksdb, RocksdbRecycled, Fjall, Surrealkv],
                 records: 1_000_000,
                 millis: 1_000,
                 ..usual
             },
-            Self::Features => Plan { name: "features", engines: &[Sievedb], runs: 1, ..usual },
+            Self::Features => Plan { engines: &[Sievedb], runs: 1, ..usual },
             Self::Scale => Plan {
-                name: "scale",
                 engines: &[Sievedb, Rocksdb, Rocksdb2k],
                 cases: &["default-budget", "tight-budget"],
                 records: 50_000_000,
@@ -129,7 +126,6 @@ impl Suite {
                 budget_mib: 256,
             },
             Self::Breadth => Plan {
-                name: "breadth",
                 engines: &[Sievedb, SievedbZstd, Rocksdb, Rocksdb2k, Fjall, Fjall2k],
                 cases: &[
                     "empty-values",

@@ -1,7 +1,5 @@
 //! Turns saved results into Markdown: medians, and sievedb's lead.
 
-use clap::ValueEnum;
-
 use crate::engines::Name;
 use crate::plan::{Suite, TUNING_SETS};
 use crate::results::Results;
@@ -29,7 +27,6 @@ pub fn page(all: &[Results]) -> String {
 /// What one command measured: a table for each case.
 pub fn section(results: &Results) -> String {
     let header = &results.header;
-    let suite = header.suite.to_possible_value().expect("no suite is hidden");
     let size = match header.suite {
         Suite::Real => format!("Up to {} records", header.records),
         Suite::Values => format!("{} kB of values", header.records),
@@ -37,7 +34,7 @@ pub fn section(results: &Results) -> String {
     };
     let (budget, machine, versions) = (header.budget >> 20, &header.machine, &header.versions);
     let mut paragraphs = vec![
-        format!("## {}", suite.get_name()),
+        format!("## {}", header.suite.name()),
         format!("```sh\n{}\n```", command(&header.arguments)),
         format!("{size} and a budget of {budget} MiB, on {machine}. {versions}."),
     ];

@@ -155,9 +155,9 @@ pub const ALL: &[Row] = &[
     row("flushed-get", "get once they are flushed, over without", Ratio),
     row("flushed-seek", "seek once they are flushed, over without", Ratio),
     row("prefix-saved", "block reads that filters save for absent prefixes", Percent),
-    row("shrink-keys", "idle time to shrink, 90% deleted by key", Time),
+    row("shrink-keys", "idle time to shrink (60 s at most), 90% deleted by key", Time),
     row("shrink-keys-size", "size then, over live size", Ratio),
-    row("shrink-ranges", "idle time to shrink, 90% deleted by range", Time),
+    row("shrink-ranges", "idle time to shrink (60 s at most), 90% deleted by range", Time),
     row("shrink-ranges-size", "size then, over live size", Ratio),
 
     // scale

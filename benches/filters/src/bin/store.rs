@@ -36,7 +36,7 @@ fn main() -> Result<()> {
 
     println!("| call | time | keys |\n|---|--:|--:|");
     time("`iter().count()`", || Ok(db.iter().count()))?;
-    // The same sum, made afresh each time.
+    // `approximate_len` remembers its answer. This call does the same work, and does not.
     time("`approximate_len()`, the first time", || Ok(db.estimate_range(..)?.keys))?;
     time("`approximate_len()`, again", || db.approximate_len())?;
     let passes = |entry: &Result<(_, _)>| entry.as_ref().is_ok_and(|(key, _)| filter.contains(key));

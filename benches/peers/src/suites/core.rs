@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{features, writes, ycsb};
+use super::{prefixes, range_deletes, transfers, writes, ycsb};
 use crate::data::{Data, Scratch, absent, present};
 use crate::engines::{Engine, Name, Span};
 use crate::job::Job;
@@ -104,7 +104,9 @@ pub fn run<E: Engine>(job: &Job) -> Result<()> {
             probed_load(&Store::<E>::create(job, &data, job.setup())?)?;
         }
         writes::queue::<E>(job)?;
-        features::beside_peers::<E>(job)?;
+        transfers::run::<E::Bank>(job)?;
+        prefixes::run::<E>(job)?;
+        range_deletes::run::<E>(job)?;
     }
     Ok(())
 }

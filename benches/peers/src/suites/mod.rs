@@ -3,11 +3,14 @@
 mod breadth;
 mod calls;
 mod core;
-mod features;
+mod prefixes;
+mod range_deletes;
 mod ranges;
 mod real;
 mod scale;
 mod service;
+mod shrink;
+mod transfers;
 mod upkeep;
 mod values;
 mod writes;
@@ -58,7 +61,11 @@ fn run_lsm<E: Lsm>(job: &Job) -> Result<()> {
         Suite::Ranges => ranges::run::<E>(job),
         Suite::Values => values::run::<E>(job),
         Suite::Upkeep => upkeep::run::<E>(job),
-        Suite::Features => features::alone::<E>(job),
+        Suite::Features => {
+            range_deletes::tombstone_cost::<E>(job)?;
+            job.row("prefix-saved", || prefixes::reads_saved::<E>(job))?;
+            shrink::run::<E>(job)
+        }
         Suite::Scale => scale::run::<E>(job),
         Suite::Breadth => breadth::run::<E>(job),
         Suite::Main | Suite::Mixes | Suite::Service => run_any::<E>(job),

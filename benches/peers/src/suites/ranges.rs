@@ -22,7 +22,7 @@ const ABSENT_KEYS: u64 = 200_000;
 #[derive(Clone, Copy, PartialEq)]
 enum Query {
     EmptyPrefix,
-    /// A range of a 64th of the mean distance between stored prefixes, or else of one prefix.
+    /// A range a 64th as wide as the mean gap between stored prefixes, and at least one prefix wide.
     EmptyRange,
     /// The range of a stored prefix. Its keys were written together, so they are in one run.
     OneRun,

@@ -10,7 +10,7 @@ use crate::store::{GET_ROWS, Store};
 use crate::{heap, os, timing};
 
 pub fn run<E: Lsm>(job: &Job) -> Result<()> {
-    // A byte a record: the filters alone take a quarter more.
+    // The tight budget is one byte a record, so even the filters, at 10 bits a key, do not fit.
     let is_tight = job.case == "tight-budget";
     let budget = if is_tight { job.records.max(4 << 20) as usize } else { job.budget };
     let (data, heap) = (Data::random(job.records), heap::Watch::start());
