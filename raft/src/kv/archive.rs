@@ -24,7 +24,19 @@ const BUFFER_LEN: u64 = 256 << 10;
 fn is_plain(name: &str) -> bool {
     let is_special = |c: char| c.is_control() || matches!(c, '/' | '\\' | ':');
     // Windows drops dots and spaces from the end of a name. This also rules out `.` and `..`.
-    (1..=255).contains(&name.len()) && !name.contains(is_special) && !name.ends_with(['.', ' '])
+    (1..=255).contains(&name.len())
+        && !name.contains(is_special)
+        && !name.ends_with(['.', ' '])
+        && !is_windows_device(name)
+}
+
+/// On Windows these names mean a device in every directory, whatever their case or extension.
+fn is_windows_device(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name).trim_end().to_ascii_uppercase();
+    match stem.strip_prefix("COM").or(stem.strip_prefix("LPT")) {
+        Some(port) => port.chars().count() == 1 && port.chars().all(char::is_numeric),
+        None => ["CON", "CONIN$", "CONOUT$", "PRN", "AUX", "NUL"].contains(&&*stem),
+    }
 }
 
 /// Moves `len` bytes from `read` to `write`.

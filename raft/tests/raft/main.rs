@@ -14,5 +14,6 @@ mod node;
 mod snapshots;
 mod suite;
 
+// Pausing a process takes a signal.
 #[cfg(unix)]
 mod faults;

@@ -103,9 +103,9 @@ async fn files_that_were_damaged_or_lost_on_the_sender_are_refused() {
     for n in with_data {
         let mut changed = files.clone();
         changed[n].1[3] ^= 1;
-        assert_fails(follower.receive_snapshot(&archive(&changed)[..]), "/state/folder-");
+        assert_fails(follower.receive_snapshot(&archive(&changed)[..]), "folder-");
         changed.remove(n);
-        assert_fails(follower.receive_snapshot(&archive(&changed)[..]), "/state/folder-");
+        assert_fails(follower.receive_snapshot(&archive(&changed)[..]), "folder-");
     }
 }
 
@@ -126,6 +126,18 @@ async fn a_name_cannot_leave_its_folder_or_replace_a_file() {
     assert_fails(machine.receive_snapshot(&archive(&[])[..]), "not a sievedb store");
     assert!(!outside.exists());
     assert_eq!(fs::read_dir(dir.path().join("state")).unwrap().count(), 2);
+}
+
+#[tokio::test]
+async fn a_name_that_windows_takes_for_a_device_is_refused() {
+    let machine = open_machine(&SimFs::new(0)).unwrap();
+    let receive = |name: &str| machine.receive_snapshot(&archive(&[(name.into(), vec![1])])[..]);
+    for name in ["NUL", "con", "aux.sst", "COM1", "lpt9 .wal"] {
+        assert_fails(receive(name), "unsafe name");
+    }
+    for name in ["NULL", "COMMIT", "COM10"] {
+        assert_fails(receive(name), "not a sievedb store");
+    }
 }
 
 #[tokio::test]

@@ -116,9 +116,10 @@ pub async fn install(machine: &mut StateMachine, stream: &[u8]) -> io::Result<()
 /// How many of a state machine's folders have files.
 pub fn folders(disk: &SimFs) -> usize {
     let files = disk.files();
-    let mut folders: Vec<_> = files.keys().filter_map(|path| path.parent()?.to_str()).collect();
+    let mut folders: Vec<_> =
+        files.keys().filter_map(|path| path.parent()?.file_name()?.to_str()).collect();
     folders.dedup();
-    folders.iter().filter(|folder| folder.starts_with("/state/folder-")).count()
+    folders.iter().filter(|folder| folder.starts_with("folder-")).count()
 }
 
 #[track_caller]
