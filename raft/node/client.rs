@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-/// The longest message between nodes. The entries of one message can reach 4 MiB and one command.
+/// The longest message between nodes. Its entries can be 4 MiB plus one command of 16 MiB.
 pub const MAX_MESSAGE: usize = 32 << 20;
 
 pub type Body = BoxBody<Bytes, Infallible>;

@@ -52,7 +52,8 @@ pub async fn add(node: &Node, id: u64, address: &[u8]) -> Reply {
     }
     within(TIMEOUT, async {
         let added = node.raft.add_learner(id, member, false).await?.log_id;
-        // A node that no longer leads has no such list. The next call then says who does.
+        // A node that no longer leads has no `replication`, so the wait ends, and the next call
+        // answers with the new leader.
         wait_until(node, |now| {
             let matched = now.replication.as_ref().and_then(|all| all.get(&id));
             matched.is_none_or(|matched| *matched >= Some(added))

@@ -27,7 +27,7 @@ use crate::reply::blocking;
 
 /// openraft suggests one heartbeat's time, which is too little to send and sync 20 MiB.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(5);
-/// A snapshot gets a minute, and a second for each of these.
+/// A snapshot gets a minute, plus the time that its bytes would take at this rate.
 const SLOWEST_BYTES_A_SECOND: u64 = 2 << 20;
 
 /// An [`AppendResult`] that can be serialized.

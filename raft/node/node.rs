@@ -61,7 +61,7 @@ pub struct Node {
 impl Node {
     pub async fn start(settings: &Settings) -> Result<Self> {
         let Settings { id, ref dir, memory, election_timeout, snapshot_every, .. } = *settings;
-        let quarter = (memory as usize).saturating_mul(1 << 18);
+        let quarter = (memory as usize).saturating_mul((1 << 20) / 4);
         let db = Db::builder(dir.join("log")).memory_budget(quarter).open()?;
         // A node that took another's directory would take its votes too.
         match db.get("id")? {

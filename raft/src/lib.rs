@@ -15,5 +15,5 @@ mod log;
 pub use crate::log::LogStore;
 
 #[cfg(doctest)]
-#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+#[doc = include_str!("../README.md")]
 struct Manual;

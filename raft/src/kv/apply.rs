@@ -12,9 +12,10 @@ use openraft::type_config::alias::{EntryOf, LogIdOf};
 use openraft::{EntryPayload, StoredMembership};
 use sievedb::{Batch, Bytes};
 
-use super::command::{Command, Millis, Op, Refusal, Reply, after, to_time};
+use super::command::{Command, Op, Refusal, Reply};
 use super::config::TypeConfig;
 use super::state::{APPLIED, MEMBERSHIP, State, TIME};
+use super::time::{Millis, after, to_time};
 use super::view::{Value, View};
 use crate::codec::encode;
 

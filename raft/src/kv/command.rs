@@ -1,33 +1,17 @@
 //! What clients put in the log, and what they get back.
 
 use std::fmt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use sievedb::MAX_KEY_LEN;
+
+use super::time::{Millis, to_millis};
 
 /// The most bytes of keys and values in one [`Command`]: 16 MiB.
 pub const MAX_COMMAND_LEN: usize = 16 << 20;
 /// The most operations in one [`Command`].
 pub const MAX_OPS: usize = 10_000;
-
-/// Milliseconds since 1970.
-pub(super) type Millis = u64;
-
-/// The end of the year 9999. Later times count as this one, which every platform can represent.
-const END_OF_TIME: Millis = 253_402_300_799_999;
-
-pub(super) fn to_millis(time: SystemTime) -> Millis {
-    after(0, time.duration_since(UNIX_EPOCH).unwrap_or_default())
-}
-
-pub(super) fn to_time(millis: Millis) -> SystemTime {
-    UNIX_EPOCH + Duration::from_millis(millis.min(END_OF_TIME))
-}
-
-pub(super) fn after(time: Millis, span: Duration) -> Millis {
-    (u128::from(time) + span.as_millis()).min(END_OF_TIME.into()) as Millis
-}
 
 /// One step of a [`Command`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -46,6 +46,7 @@ pub(super) struct Folder {
 }
 
 fn number_of(name: &OsStr) -> Option<u64> {
+    // Parsing as `i64` leaves room to count on from any number that is found.
     let number = name.to_str()?.strip_prefix(PREFIX)?.parse::<i64>().ok()?;
     u64::try_from(number).ok().filter(|number| *name == *format!("{PREFIX}{number}"))
 }
@@ -101,7 +102,7 @@ impl Home {
 impl Folder {
     /// Makes this the state's folder, durably.
     pub fn select(&self) -> io::Result<()> {
-        // First, since a write that fails may have reached the disk all the same.
+        // Keep the folder even if the write fails, since it may have reached the disk all the same.
         self.is_kept.store(true, SeqCst);
         Ok(self.home.catalog.insert(SELECTED, encode(&self.number)?)?)
     }

@@ -4,6 +4,8 @@
 //! after `Raft::ensure_linearizable` if the answer must be current.
 
 // Each module imports only from those before it.
+mod time;
+
 mod command;
 mod config;
 mod disk;

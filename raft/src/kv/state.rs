@@ -14,8 +14,8 @@
 //! Reads judge expiry by the log's time. The store has a clock of its own, by which it deletes
 //! expired keys for good, and that one must lag. If it kept up, a compaction could delete a key just
 //! before a power cut took the state back to an entry at which the key was alive. This replica would
-//! then apply the next entry unlike the others. So the store's clock stands at the log's time of a
-//! state that is durable, and that no checkpoint under way can be older than.
+//! then apply the next entry unlike the others. So the store's clock moves only when the store is
+//! opened or a snapshot has been taken, and then only to the log's time of that durable state.
 
 use std::io;
 use std::sync::Arc;
@@ -25,9 +25,9 @@ use std::time::UNIX_EPOCH;
 use openraft::type_config::alias::SnapshotMetaOf;
 use sievedb::{Db, Durability, Keyspace};
 
-use super::command::{Millis, to_time};
 use super::config::TypeConfig;
 use super::home::{Folder, SMALL_BUDGET};
+use super::time::{Millis, to_time};
 use crate::codec::{self, FORMAT, FORMAT_KEY, encode, invalid};
 
 const RECORDS: &str = "raft";

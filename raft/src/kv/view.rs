@@ -7,9 +7,9 @@ use std::{fmt, io, iter};
 use openraft::type_config::alias::LogIdOf;
 use sievedb::{Bytes, Expiry, KeyRange};
 
-use super::command::to_time;
 use super::config::TypeConfig;
 use super::state::{APPLIED, State, TIME};
+use super::time::to_time;
 use crate::codec::decode;
 
 /// What a key holds.

@@ -8,6 +8,7 @@
 //! The records are kept apart so that each table of entries lies wholly after the one before. A
 //! purge then frees whole tables.
 
+mod entries;
 mod tail;
 mod writer;
 
@@ -22,11 +23,12 @@ use openraft::type_config::TypeConfigExt;
 use openraft::type_config::alias::{LogIdOf, VoteOf};
 use openraft::{LogIdOptionExt, OptionalSend, RaftTypeConfig};
 use parking_lot::Mutex;
-use sievedb::{Batch, Bytes, Cursor, Db, Keyspace, KeyspaceOptions};
+use sievedb::{Batch, Db, Keyspace, KeyspaceOptions};
 
+use self::entries::{decode_entry, encode_entries, has_room, index_of, keys, read_stored};
 use self::tail::Tail;
 use self::writer::Writer;
-use crate::codec::{self, FORMAT, FORMAT_KEY, decode, encode, invalid};
+use crate::codec::{self, FORMAT, FORMAT_KEY, encode, invalid};
 
 const VOTE: &str = "vote";
 const COMMITTED: &str = "committed";
@@ -108,7 +110,8 @@ impl<C: RaftTypeConfig> LogStore<C> {
 
     /// The entries that the log has of `wanted`, up to the one that takes them to `limit` bytes.
     async fn read(&self, wanted: Range<u64>, limit: usize) -> io::Result<Vec<C::Entry>> {
-        // The cursor is made under the lock, so that both parts are of one moment.
+        // Older entries come from the store and newer ones from memory. The cursor is made under the
+        // lock, so that no truncation or purge can come between the two.
         let (older, newer) = {
             let state = self.0.state.lock();
             let (older, newer) = state.tail.find(wanted);
@@ -129,54 +132,6 @@ impl<C: RaftTypeConfig> LogStore<C> {
         }
         Ok(entries)
     }
-}
-
-fn keys(indexes: &Range<u64>) -> Range<[u8; 8]> {
-    indexes.start.to_be_bytes()..indexes.end.to_be_bytes()
-}
-
-fn index_of(key: &[u8]) -> io::Result<u64> {
-    let why = |_| invalid(format!("the log has a key that is no index: {}", key.escape_ascii()));
-    key.try_into().map(u64::from_be_bytes).map_err(why)
-}
-
-/// Returns each one's index and bytes. They share one allocation.
-fn encode_entries<C: RaftTypeConfig>(entries: &[C::Entry]) -> io::Result<Vec<(u64, Bytes)>> {
-    let (mut bytes, mut bounds) = (Vec::with_capacity(256 * entries.len()), vec![0]);
-    for entry in entries {
-        codec::encode_onto(&mut bytes, entry)?;
-        bounds.push(bytes.len());
-    }
-    let bytes = Bytes::from(bytes.into_boxed_slice());
-    let parts = bounds.windows(2).map(|bounds| bytes.slice(bounds[0]..bounds[1]));
-    Ok(entries.iter().map(RaftEntry::index).zip(parts).collect())
-}
-
-fn decode_entry<C: RaftTypeConfig>(index: u64, bytes: &[u8]) -> io::Result<C::Entry> {
-    decode(bytes, format_args!("entry {index} of the log"))
-}
-
-/// Counts `entry` towards `size`, and says whether `limit` had not been reached before it.
-fn has_room(size: &mut usize, entry: &[u8], limit: usize) -> bool {
-    std::mem::replace(size, *size + entry.len()) < limit
-}
-
-/// Returns the entries and their size.
-fn read_stored<C: RaftTypeConfig>(
-    mut cursor: Cursor,
-    indexes: Range<u64>,
-    limit: usize,
-) -> io::Result<(Vec<C::Entry>, usize)> {
-    let (mut entries, mut size) = (Vec::new(), 0);
-    for index in indexes {
-        let found = cursor.next()?.filter(|(key, _)| *key == index.to_be_bytes());
-        let (_, entry) = found.ok_or_else(|| invalid(format!("the log lacks entry {index}")))?;
-        if !has_room(&mut size, entry, limit) {
-            break;
-        }
-        entries.push(decode_entry::<C>(index, entry)?);
-    }
-    Ok((entries, size))
 }
 
 impl<C: RaftTypeConfig> RaftLogReader<C> for LogStore<C> {
@@ -231,7 +186,7 @@ impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
         Ok(())
     }
 
-    /// This is not synced. If it is lost, the leader says it again.
+    /// This is not synced. If it is lost, the leader sends the commit index again.
     async fn save_committed(&mut self, committed: Option<LogIdOf<C>>) -> io::Result<()> {
         let Shared { records, writer, state, .. } = &*self.0;
         let record = encode(&committed)?;
@@ -252,7 +207,7 @@ impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
         if writer.backlog() > MAX_BACKLOG {
             writer.write::<C>(|_| {}).await?;
         }
-        // They are freed last, while the disk is at work.
+        // Keeping these until the end means that they are freed while the disk is at work.
         let originals = Vec::from_iter(entries);
         let entries = encode_entries::<C>(&originals)?;
         let (mark, shared) = (state.lock().tail.extend(&entries)?, self.0.clone());

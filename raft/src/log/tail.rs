@@ -15,7 +15,8 @@ use std::ops::Range;
 
 use sievedb::Bytes;
 
-/// This much stays after it is synced, so that followers and the state machine seldom read the store.
+/// So many bytes stay in memory after they are synced, so that followers and the state machine
+/// seldom read the store.
 const CACHE_BYTES: usize = 4 << 20;
 
 pub(super) struct Tail {

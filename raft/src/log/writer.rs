@@ -12,7 +12,7 @@ use openraft::type_config::TypeConfigExt;
 use parking_lot::Mutex;
 use sievedb::{Batch, Committing, Db, Durability};
 
-/// Is told when a write is durable, or has failed.
+/// What to call when a write is durable, or has failed.
 pub(super) type Done = Box<dyn FnOnce(io::Result<()>) + Send>;
 
 pub(super) struct Writer {
@@ -71,7 +71,7 @@ impl Writer {
             return Ok(());
         }
         let (committing, waiting) = group.commit();
-        // The store keeps commits in order by itself, so the next need not wait for a hint.
+        // A lost hint leaves no hole in the log, so the next commit need not wait for its outcome.
         if !waiting.is_empty() {
             state.is_busy = true;
             drop(C::spawn(self.clone().drive(committing, waiting)));

@@ -1,4 +1,9 @@
-//! A stored value is the user's bytes and a 0, or those bytes, eight of deadline and a 1.
+//! Gives RocksDB's values a time of expiry.
+//!
+//! ```text
+//! never expires   value  0: u8
+//! expires         value  milliseconds since 1970: u64  1: u8
+//! ```
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
