@@ -74,7 +74,6 @@ fn memory_levels_off_and_is_all_given_back() {
 }
 
 #[test]
-
 fn twenty_times_the_budget_in_tiny_entries_stays_within_it() {
     const BUDGET: usize = 2 << 20;
     const ENTRIES: usize = 20 * BUDGET / 32;

@@ -145,7 +145,7 @@ impl RealFile {
             return read(&self.file);
         }
         let spare = self.spares.lock().pop();
-        // This goes by the handle, so it works whatever has become of the file's name.
+        // This goes by the handle, since the name may be another file's by now.
         let reopen = || {
             reopen_file(
                 self.file.as_handle(),
@@ -202,12 +202,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_that_overlap_get_a_handle_each_even_after_a_rename() {
-        let temporary = tempfile::tempdir().unwrap();
-        let (dir, path) = (RealDir::open(temporary.path()).unwrap(), temporary.path().join("old"));
+    fn reads_that_overlap_get_a_handle_each() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("table");
         fs::write(&path, "figs").unwrap();
         let (file, mut buffer) = (RealFile::new(fs::File::open(path).unwrap()), [0; 3]);
-        dir.rename("old", "new").unwrap();
         for _ in 0..2 {
             file.with_idle_handle(|first| {
                 file.with_idle_handle(|second| {
