@@ -20,11 +20,6 @@ pub fn compression(compression: Compression) -> String {
     format!("{compression:?}").to_lowercase()
 }
 
-/// How many empty ranges to try beside so many absent keys. Each takes some thirty times as long.
-pub fn range_probes(probes: u64) -> u64 {
-    probes.div_ceil(50)
-}
-
 /// A keyspace's settings.
 pub fn settings(shape: &Shape) -> String {
     let (bits, codec) = (shape.filter_bits_per_key, compression(shape.compression));
@@ -90,11 +85,6 @@ pub fn write_damage(out: &mut dyn Write, damage: &[Error]) -> io::Result<()> {
     damage
         .iter()
         .try_for_each(|error| writeln!(out, "{BAD}DAMAGED{BAD:#} {}", escape::message(error)))
-}
-
-/// How many absent keys to try on each of so many tables, so that all take a moment.
-pub fn probes_per_table(tables: usize) -> u64 {
-    (2_000_000 / tables.max(1) as u64).clamp(20_000, 500_000)
 }
 
 /// A keyspace's name and settings.

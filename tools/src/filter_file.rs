@@ -43,16 +43,16 @@ pub struct FilterFile {
     pub len: u64,
 }
 
-/// The format of a filter that is to be read.
+/// Reads filters, in the format that the user named or else the one that they show.
 #[derive(Clone, Copy, clap::Args)]
-pub struct Reading {
+pub struct FilterReader {
     /// The filter's format; Spark's two look alike, so they must be named [default: from the file]
     #[arg(long)]
     format: Option<FileFormat>,
 }
 
-impl Reading {
-    pub fn is_given(self) -> bool {
+impl FilterReader {
+    pub fn has_format(self) -> bool {
         self.format.is_some()
     }
 
@@ -62,7 +62,7 @@ impl Reading {
 
     fn import(self, path: &Path) -> Result<FilterFile> {
         let file = File::open(path)?;
-        let mut bytes = first_bytes(&file)?;
+        let mut bytes = foreign::read_start(&file)?;
         let format = match (Format::detect(&bytes), self.format) {
             (None, _) if bytes.len() < 4 => bail!("it is empty or truncated"),
             (None, _) if bytes.starts_with(foreign::PARQUET) => {
@@ -116,22 +116,16 @@ pub fn note_unknown_key_type() {
     );
 }
 
-/// Enough to tell the format by.
-fn first_bytes(file: &File) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.take(foreign::START_LEN).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 pub const FILTER: FileKind = FileKind { name: "a filter", is_one: is_filter };
 
-/// Our own format has a sure mark. Many other files start as the foreign ones do.
+/// Our own format is known by its first bytes. Spark's and Parquet's start as many other files do,
+/// so those have to be read whole.
 fn is_filter(path: &Path) -> Result<bool> {
-    let format = match Format::detect(&first_bytes(&File::open(path)?)?) {
+    let format = match Format::detect(&foreign::read_start(&File::open(path)?)?) {
         Some(Format::Native) => return Ok(true),
         Some(Format::Spark) => FileFormat::Spark,
         Some(_) => FileFormat::Parquet,
         None => return Ok(false),
     };
-    Ok(Reading { format: Some(format) }.import(path).is_ok())
+    Ok(FilterReader { format: Some(format) }.import(path).is_ok())
 }

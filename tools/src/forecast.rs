@@ -12,7 +12,12 @@ pub const HEADINGS: [&str; 5] =
 
 /// The settings to forecast, which include the keyspace's own.
 pub fn settings(shape: &Shape) -> Vec<f64> {
-    let mut bits = [&OTHER_BITS[..], &[shape.filter_bits_per_key]].concat();
+    including(&OTHER_BITS, shape.filter_bits_per_key)
+}
+
+/// `settings` and one more, in order, with none twice.
+pub fn including(settings: &[f64], more: f64) -> Vec<f64> {
+    let mut bits = [settings, &[more]].concat();
     bits.sort_by(f64::total_cmp);
     bits.dedup();
     bits

@@ -1,6 +1,9 @@
 //! Names other programs' files, so that a message can say what a file is instead of calling it
 //! damaged.
 
+use std::fs::File;
+use std::io::{self, Read};
+
 /// How many bytes [`by_start`] needs.
 pub const START_LEN: u64 = 16;
 
@@ -22,6 +25,13 @@ const STARTS: [(&[u8], &str); 12] = [
     (b"%PDF-", "a PDF document"),
     (b"SVBF\x01", "a sievedb filter"),
 ];
+
+/// Reads enough of a file to tell its format by.
+pub fn read_start(file: &File) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    file.take(START_LEN).read_to_end(&mut start)?;
+    Ok(start)
+}
 
 /// What a file that starts with these bytes is.
 pub fn by_start(start: &[u8]) -> Option<&'static str> {

@@ -45,7 +45,7 @@ impl Entry<'_> {
         }
         json::push_bytes(line, "key", self.key, hex);
         line.push(b',');
-        // JSON may need six bytes for one, and hexadecimal needs two.
+        // JSON may need six bytes for one, so a huge value goes in hexadecimal to fit in a line.
         json::push_bytes(line, "value", self.value, hex || self.value.len() > MAX_LINE_LEN / 7);
         if let Some(time) = self.expires {
             line.push(b',');
@@ -106,7 +106,7 @@ pub fn read_cell(cell: &str, hex: bool) -> Result<Vec<u8>> {
     exact::read(cell, Place::Cell).map_or_else(|| Spelling { hex }.decode(cell.as_bytes()), Ok)
 }
 
-pub fn show_time(time: SystemTime) -> String {
+fn show_time(time: SystemTime) -> String {
     match time.duration_since(UNIX_EPOCH).unwrap_or_default() {
         since if since < YEAR_10000 => {
             humantime::format_rfc3339_millis(UNIX_EPOCH + since).to_string()

@@ -20,6 +20,7 @@ mod outcome;
 mod output;
 mod output_file;
 mod parquet_file;
+mod probes;
 mod progress;
 mod selection;
 mod settings;

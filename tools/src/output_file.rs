@@ -47,7 +47,7 @@ impl FileKind {
 
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let (path, permissions) = match path.metadata() {
-        // There is nothing to lose, and whoever holds it open expects the bytes there.
+        // A device, a pipe or an empty file has nothing to lose, and may be held open by its reader.
         Ok(existing) if !existing.is_file() || existing.len() == 0 => {
             return Ok(fs::write(path, bytes)?);
         }

@@ -35,8 +35,8 @@ pub fn open_read_only(path: &Path) -> Result<Db> {
     Ok(Db::builder(path).read_only(true).open()?)
 }
 
-/// Like [`open_read_only`], for one pass over the entries. That needs no index twice, so it keeps
-/// few in memory, however large the store is.
+/// Like [`open_read_only`], for one pass over the entries. A pass reads each index once, so a
+/// small cache is enough, however large the store is.
 pub fn open_to_scan(path: &Path) -> Result<Db> {
     Ok(Db::builder(path).read_only(true).memory_budget(16 << 20).open()?)
 }

@@ -42,8 +42,8 @@ fn is_listed(path: &Path) -> bool {
 }
 
 fn identify(path: &Path) -> Result<Option<&'static str>> {
-    let (mut file, mut start, mut end) = (File::open(path)?, Vec::new(), [0; 8]);
-    file.by_ref().take(foreign::START_LEN).read_to_end(&mut start)?;
+    let (mut file, mut end) = (File::open(path)?, [0; 8]);
+    let start = foreign::read_start(&file)?;
     if start.len() >= end.len() {
         file.seek(SeekFrom::End(-8))?;
         file.read_exact(&mut end)?;

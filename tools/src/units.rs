@@ -34,7 +34,11 @@ pub fn percent(share: f64) -> String {
 
 /// `85.0 ns`, `1.25 s`
 pub fn duration(duration: Duration) -> String {
-    let nanos = duration.as_nanos() as f64;
+    nanos(duration.as_nanos() as f64)
+}
+
+/// Like [`duration`], for a number of nanoseconds.
+pub fn nanos(nanos: f64) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
     let (size, unit) = units.into_iter().find(|&(size, _)| nanos >= size).unwrap_or((1.0, "ns"));
     format!("{} {unit}", number(nanos / size))

@@ -9,7 +9,7 @@ use sievedb::filter::Filter;
 use sievedb::sketch::{FrequentKeys, HyperLogLog};
 
 use crate::args::{Reporting, Spelling};
-use crate::filter_file::{self, Reading};
+use crate::filter_file::{self, FilterReader};
 use crate::key_source::KeySource;
 use crate::outcome::Outcome;
 use crate::selection::Selection;
@@ -50,7 +50,7 @@ enum Command {
         /// The filter
         filter: PathBuf,
         #[command(flatten)]
-        reading: Reading,
+        reader: FilterReader,
     },
     /// The most frequent lines of a file
     #[command(mut_arg("keys", |keys| keys.help("A file that `load` can read, or - for standard input")))]
@@ -85,8 +85,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
             let range = scan.selection.range(scan.spelling)?;
             print_size(scan.target.read()?.1.estimate_range(range)?, scan.reporting)?;
         }
-        Command::Join { scan, filter, reading } => {
-            let (range, file) = (scan.selection.range(scan.spelling)?, reading.read(filter)?);
+        Command::Join { scan, filter, reader } => {
+            let (range, file) = (scan.selection.range(scan.spelling)?, reader.read(filter)?);
             file.check_holds_bytes(filter)?;
             let size = scan.target.read()?.1.estimate_matching(range, &file.filter)?;
             if size.keys.value == 0 && file.filter.shape().key_type().is_none() {

@@ -102,7 +102,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         let keyspace = db.keyspace(name)?;
         let settings = Settings::of(&keyspace)?;
         parts.push(match args.keyspace {
-            // Alone, it has no default keyspace to follow.
+            // The default keyspace is not exported, so the settings inherited from it are written out.
             Some(_) => Part { name: None, keyspace, settings: settings.or(Settings::of(&db)?) },
             None => Part { name: (name != DEFAULT_KEYSPACE).then_some(name), keyspace, settings },
         });

@@ -10,7 +10,6 @@ pub mod diff;
 pub mod dump;
 pub mod estimate;
 pub mod explain;
-mod explain_prefix;
 pub mod export;
 pub mod filter;
 pub mod get;

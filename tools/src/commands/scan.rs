@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use sievedb::filter::Filter;
 
 use crate::args::{Reporting, Spelling};
-use crate::filter_file::{self, FilterFile, Reading};
+use crate::filter_file::{self, FilterFile, FilterReader};
 use crate::json;
 use crate::outcome::Outcome;
 use crate::output::Lines;
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     filter: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    reader: FilterReader,
     /// Start from the last key
     #[arg(long)]
     reverse: bool,
@@ -55,10 +55,10 @@ pub struct Args {
 impl Args {
     fn filter(&self) -> Result<Option<FilterFile>> {
         let Some(path) = &self.filter else {
-            ensure!(!self.reading.is_given(), "--format is that of a --filter, and there is none");
+            ensure!(!self.reader.has_format(), "--format is that of a --filter, and there is none");
             return Ok(None);
         };
-        let file = self.reading.read(path)?;
+        let file = self.reader.read(path)?;
         file.check_holds_bytes(path).map(|()| Some(file))
     }
 

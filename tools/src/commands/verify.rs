@@ -52,12 +52,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
         "entries": found.entries,
         "damage": describe::damage_list_json(&found.damage),
     });
+    let large = match found.large_values {
+        0 => String::new(),
+        count => format!(", {}", units::counted(count, "large value")),
+    };
     args.reporting.print(&report, |out| {
         describe::write_damage(out, &found.damage)?;
-        let large = match found.large_values {
- 0 => String::new(),
- count => format!(", {}", units::counted(count, "large value")),
-};
         write!(
             out,
             "Checked {}{large} and {} ({} entries, {}) in {}: ",

@@ -22,8 +22,8 @@ pub struct KeyList {
     spelling: Spelling,
     trims: bool,
     unescapes: bool,
-    /// The option that would have said so, if the user did not say that the file is a list.
-    unconfirmed: Option<&'static str>,
+    /// Set if the file was only guessed to be a list. It is the option that names the format.
+    format_option: Option<&'static str>,
     trimmed: Tally,
     unescaped: Tally,
 }
@@ -34,7 +34,7 @@ impl KeyList {
             spelling: options.spelling,
             trims: !options.keys.verbatim && options.purpose != Purpose::ExactKeys,
             unescapes: !options.keys.verbatim,
-            unconfirmed: options.format.is_none().then(|| options.format_option()),
+            format_option: options.format.is_none().then(|| options.format_option()),
             trimmed: Tally::default(),
             unescaped: Tally::default(),
         }
@@ -50,7 +50,7 @@ impl KeyList {
         let was_trimmed = key.len() < whole.len() && !self.spelling.hex;
         let unescaped = self.unescapes.then(|| exact::read(key, Place::Line)).flatten();
         let pushed = push_cell(&mut row.key, key, self.spelling);
-        if let Some(option) = self.unconfirmed.filter(|_| text.row_line <= TITLE_LINES) {
+        if let Some(option) = self.format_option.filter(|_| text.row_line <= TITLE_LINES) {
             ensure!(
                 !table::has_key_column(&row.key),
                 "this looks like a table's header; give {option} csv, or {option} lines"

@@ -91,14 +91,15 @@ fn check_len(what: &str, bytes: &[u8], limit: usize) -> Result<()> {
     Ok(())
 }
 
-/// Whether a key has a no-break space or a separate accent, and so looks like one that it is not.
+/// Whether a key has a no-break space or a separate accent. It then looks the same as the key that
+/// a person would type, but has other bytes.
 #[inline]
 fn is_lookalike(key: &[u8]) -> bool {
     let is_odd = |c| matches!(c, '\u{a0}' | '\u{300}'..='\u{36f}');
     !key.is_ascii() && str::from_utf8(key).is_ok_and(|key| key.contains(is_odd))
 }
 
-/// An open file of rows. When it is dropped, it tells the user of any liberty that it took.
+/// An open file of rows. Dropping it prints notes on what was skipped, trimmed or filled in.
 pub struct Input {
     name: String,
     text: Text,
@@ -107,7 +108,7 @@ pub struct Input {
     first: Option<Row>,
     skips_bad: bool,
     skipped: u64,
-    /// `None` for keys in hexadecimal, which are not text that anybody types.
+    /// The rows for which [`is_lookalike`] holds. `None` if the keys are given in hexadecimal.
     lookalikes: Option<Tally>,
 }
 

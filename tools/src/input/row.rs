@@ -44,7 +44,6 @@ impl From<Result<()>> for Step {
 }
 
 /// The columns to take.
-#[derive(Clone)]
 pub struct Wanted {
     /// The key's parts. There is at least one.
     pub keys: Vec<String>,
@@ -55,7 +54,6 @@ pub struct Wanted {
     pub spelling: Spelling,
 }
 
-#[derive(Clone)]
 pub enum Value {
     /// Only keys are needed.
     Nothing,

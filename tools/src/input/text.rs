@@ -77,7 +77,7 @@ impl Text {
     }
 
     /// Adds to the window. Returns false at the end of the file.
-    pub fn fill(&mut self) -> Result<bool> {
+    fn fill(&mut self) -> Result<bool> {
         self.make_room()?;
         let before = self.end;
         while self.end == before && !self.is_exhausted {

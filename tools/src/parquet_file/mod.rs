@@ -40,9 +40,8 @@ impl ParquetFile {
         if !path.is_file() {
             return Ok(None);
         }
-        let (mut file, mut start) = (File::open(path)?, Vec::new());
-        file.by_ref().take(foreign::PARQUET.len() as u64).read_to_end(&mut start)?;
-        if start != foreign::PARQUET {
+        let mut file = File::open(path)?;
+        if !foreign::read_start(&file)?.starts_with(foreign::PARQUET) {
             return Ok(None);
         }
         check_footer(&mut file)?;
@@ -109,7 +108,7 @@ fn check_footer(file: &mut File) -> Result<()> {
     file.read_exact(&mut len).and_then(|()| file.read_exact(&mut mark))?;
     let len = u32::from_le_bytes(len);
     ensure!(
-        mark == *b"PAR1" && u64::from(len) <= end,
+        mark == foreign::PARQUET && u64::from(len) <= end,
         "it is a Parquet file that was cut short or damaged"
     );
     memory::check(GROWTH * len as usize, "its footer")

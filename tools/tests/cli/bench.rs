@@ -86,7 +86,7 @@ fn the_users_lookups_run_with_the_filters_and_without() {
     }
 
     let text = sandbox.feed("bench --store db --keys - --key id --lookups 2", "id\na\nb\nc\n", 0);
-    assert_has(&text.out, &["2 lookups, 100% of absent keys", "bypassed", "block filter"]);
+    assert_has(&text.out, &["2 lookups, 100% of them for absent keys", "bypassed", "block filter"]);
     assert_has(&text.err, &["--lookups takes more"]);
     assert_has(&sandbox.error("bench --store db --keys keys -k typo"), &["has default"]);
 }

@@ -13,7 +13,7 @@ use clap::builder::ArgPredicate;
 
 use crate::args::Reporting;
 use crate::outcome::Outcome;
-use crate::{html, input, progress, settings};
+use crate::{forecast, html, input, progress, settings};
 use measure::Setting;
 use records::Records;
 use report::{ABSENT_PERCENTS, Report};
@@ -72,9 +72,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if cfg!(debug_assertions) {
         crate::output::note("this is a debug build, so its times are too long; use --release");
     }
-    let mut bits = [&[0.0], &args.bits[..]].concat();
-    bits.sort_by(f64::total_cmp);
-    bits.dedup();
+    let bits = forecast::including(&args.bits, 0.0);
     if args.own.is_given() {
         return args.own.run(&args.options, args.lookups as usize, &bits, args.reporting);
     }

@@ -1,7 +1,6 @@
 //! The benchmark's results, as text and as a page.
 
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::Result;
 use maud::{Markup, html};
@@ -54,7 +53,7 @@ impl Setting {
 
     fn range_row(&self) -> [String; 4] {
         let scans = &self.empty_prefixes;
-        let time = units::duration(Duration::from_nanos(scans.warm_nanos as u64));
+        let time = units::nanos(scans.warm_nanos);
         [
             self.name(),
             units::bytes(self.range_filter_bytes),
@@ -65,14 +64,13 @@ impl Setting {
 
     fn lookup_row(&self, mix: usize) -> [String; 6] {
         let mix = &self.mixes[mix];
-        let time = |nanos: f64| units::duration(Duration::from_nanos(nanos as u64));
         [
             self.name(),
             units::number(mix.blocks_read),
             units::number(mix.bytes_read),
             format!("{:.2}%", 100.0 * mix.io_saved),
-            time(mix.warm_nanos),
-            mix.cold_nanos.map_or("-".into(), time),
+            units::nanos(mix.warm_nanos),
+            mix.cold_nanos.map_or("-".into(), units::nanos),
         ]
     }
 }

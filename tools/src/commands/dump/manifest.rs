@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sievedb::inspect::{Level, PlacedTable, Shape, Store};
 
 use super::args::Args;
-use super::store::{keyspace_heading, placed};
+use super::store::{keyspace_heading, placed, table_name};
 use crate::blob_files::BlobFiles;
 use crate::output::{self, BOLD, fact};
 use crate::{describe, escape, units};
@@ -59,13 +59,13 @@ pub fn dump(args: &Args, dir: &Path) -> Result<bool> {
         }
         for shape in &shapes {
             keyspace_heading(out, shape)?;
-            let rows = placed(shape).map(|(level, PlacedTable { path, info, .. })| {
+            let rows = placed(shape).map(|(level, table @ PlacedTable { info, .. })| {
                 let keys = describe::span(&info.span, |key| args.spelling.brief(key));
                 let [entries, tombstones, ranges] =
                     [info.entries, info.tombstones, info.range_tombstones].map(units::count);
                 [
                     level.to_string(),
-                    describe::file_name(path) + if info.is_piece { " (a piece)" } else { "" },
+                    table_name(table),
                     units::bytes(info.bytes),
                     entries,
                     tombstones,

@@ -16,7 +16,7 @@ use sievedb::inspect::LogFile;
 
 pub use self::args::Args;
 use crate::outcome::Outcome;
-use crate::{describe, table_file};
+use crate::{probes, table_file};
 
 pub fn run(args: &Args) -> Result<Outcome> {
     // A bad key must show before any output does.
@@ -30,13 +30,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         ensure!(args.keyspace.is_none(), "--keyspace needs a store or its manifest");
         match path.extension().is_some_and(|extension| extension == "wal") {
             true => log::dump(args, path, LogFile::open(path)?, None)?,
-            false => table::dump(
-                args,
-                path,
-                &table_file::open(path)?,
-                describe::probes_per_table(1),
-                None,
-            )?,
+            false => {
+                table::dump(args, path, &table_file::open(path)?, probes::keys_per_table(1), None)?
+            }
         }
     };
     Ok(Outcome::damaged_if(is_damaged))

@@ -12,11 +12,16 @@ use super::entries::{close_array, open_array};
 use super::log;
 use super::table::{self, Place};
 use crate::blob_files::BlobFiles;
-use crate::{describe, escape, output, progress, units};
+use crate::{describe, escape, output, probes, progress, units};
 
 /// Each table with its level.
 pub fn placed(shape: &Shape) -> impl Iterator<Item = (u8, &PlacedTable)> {
     shape.runs.iter().flat_map(|run| run.tables.iter().map(|table| (run.level, table)))
+}
+
+/// The name of a table's file, with a mark if the store uses only a part of the file.
+pub fn table_name(table: &PlacedTable) -> String {
+    describe::file_name(&table.path) + if table.info.is_piece { " (a piece)" } else { "" }
 }
 
 pub fn keyspace_heading(out: &mut dyn Write, shape: &Shape) -> io::Result<()> {
@@ -32,7 +37,7 @@ pub fn dump(args: &Args) -> Result<bool> {
     let store = Store::open(&args.path)?;
     let shapes = crate::store::shapes(&store, args.keyspace.as_deref())?;
     let tables = shapes.iter().flat_map(Shape::tables).count();
-    let probes = describe::probes_per_table(tables);
+    let probes = probes::keys_per_table(tables);
     let mut damage = Vec::from_iter(store.damage().cloned());
     if !(args.reporting.json || args.blocks || args.entries || args.filter || args.key.is_some()) {
         return list_tables(args, &store, &shapes, damage);
@@ -102,7 +107,7 @@ fn list_tables(
 ) -> Result<bool> {
     let tables = shapes.iter().flat_map(Shape::tables).count();
     let (probes, bar) =
-        (describe::probes_per_table(tables), progress::steps("reading tables", tables as u64));
+        (probes::keys_per_table(tables), progress::steps("reading tables", tables as u64));
     let mut row = |(level, table): (u8, &PlacedTable)| {
         let file = TableFile::open(&table.path);
         let mut found =
@@ -114,7 +119,7 @@ fn list_tables(
         bar.inc(1);
         [
             level.to_string(),
-            describe::file_name(&table.path) + if table.info.is_piece { " (a piece)" } else { "" },
+            table_name(table),
             units::bytes(table.info.bytes),
             units::count(table.info.entries),
             units::number(table.info.bits_per_key()),

@@ -9,7 +9,7 @@ use sievedb::inspect::{Filters, Rates, TableDetails, TableFile};
 use super::picture;
 use crate::args::Spelling;
 use crate::output::{self, fact};
-use crate::{describe, units};
+use crate::{describe, probes, units};
 
 /// Each part is `None` if damage hides it.
 pub struct Summary<'a> {
@@ -31,7 +31,7 @@ impl<'a> Summary<'a> {
             probes,
             measured: file.measure(probes),
             measured_prefix_rate: file.measure_prefix_filter(probes),
-            measured_range_rate: file.measure_range_filter(describe::range_probes(probes)),
+            measured_range_rate: file.measure_range_filter(probes::ranges(probes)),
         }
     }
 
@@ -107,10 +107,8 @@ impl<'a> Summary<'a> {
             rows.push(row("prefix filter", bytes, expected, self.measured_prefix_rate, design));
         }
         if filters.range_filter_bytes > 0 {
-            let design = format!(
-                "{} tried",
-                units::counted(describe::range_probes(self.probes), "empty range")
-            );
+            let design =
+                format!("{} tried", units::counted(probes::ranges(self.probes), "empty range"));
             let mut cells = row(
                 "range filter",
                 filters.range_filter_bytes,

@@ -8,7 +8,7 @@ use sievedb::filter::{Filter, Format};
 
 use super::row_groups;
 use crate::args::Reporting;
-use crate::filter_file::{FilterFile, Reading};
+use crate::filter_file::{FilterFile, FilterReader};
 use crate::outcome::Outcome;
 use crate::parquet_file::ParquetFile;
 use crate::{bounds, output, units};
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     column: Option<String>,
     #[command(flatten)]
-    reading: Reading,
+    reader: FilterReader,
     #[command(flatten)]
     reporting: Reporting,
 }
@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         return row_groups::info(&file, args.column.as_deref(), args.reporting);
     }
     ensure!(args.column.is_none(), "--column is for a Parquet file");
-    print(&args.reading.read(&args.file)?, args.reporting)
+    print(&args.reader.read(&args.file)?, args.reporting)
 }
 
 pub fn print(file: &FilterFile, reporting: Reporting) -> Result<Outcome> {

@@ -8,7 +8,7 @@ use sievedb::filter::{AnyFilter, Filter};
 use super::row_groups;
 use super::values::KeyType;
 use crate::args::Reporting;
-use crate::filter_file::{self, Reading};
+use crate::filter_file::{self, FilterReader};
 use crate::json;
 use crate::key_source::KeySource;
 use crate::outcome::Outcome;
@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     column: Option<String>,
     #[command(flatten)]
-    reading: Reading,
+    reader: FilterReader,
     /// Print the keys that are certainly not in the filter instead
     #[arg(long, short = 'v')]
     invert: bool,
@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         return row_groups::query(&file, column, &args.source, args.invert, args.reporting);
     }
     ensure!(args.column.is_none(), "--column is for a Parquet file; --key names one of KEYS");
-    let file = args.reading.read(&args.file)?;
+    let file = args.reader.read(&args.file)?;
     let mut query = Query {
         args,
         filter: &file.filter,

@@ -7,7 +7,7 @@ use sievedb::filter::Filter;
 
 use super::info;
 use crate::args::Reporting;
-use crate::filter_file::{FilterFile, Reading};
+use crate::filter_file::{FilterFile, FilterReader};
 use crate::outcome::Outcome;
 
 /// Unite filters that were built with the same kind, capacity, rate and seed
@@ -20,15 +20,15 @@ pub struct Args {
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
-    reading: Reading,
+    reader: FilterReader,
     #[command(flatten)]
     reporting: Reporting,
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let FilterFile { mut filter, format, .. } = args.reading.read(&args.files[0])?;
+    let FilterFile { mut filter, format, .. } = args.reader.read(&args.files[0])?;
     for path in &args.files[1..] {
-        filter.union(&args.reading.read(path)?.filter).context(path.display().to_string())?;
+        filter.union(&args.reader.read(path)?.filter).context(path.display().to_string())?;
     }
     info::print(&FilterFile::write(filter, format, &args.output)?, args.reporting)
 }

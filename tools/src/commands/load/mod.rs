@@ -2,6 +2,7 @@
 
 mod chunk;
 mod loader;
+mod queue;
 mod report;
 
 use std::hash::BuildHasher;
@@ -14,8 +15,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
-use self::chunk::Queue;
 use self::loader::{Choices, Loader};
+use self::queue::Queue;
 use self::report::Report;
 use crate::args::Reporting;
 use crate::input::{self, Input, Row};

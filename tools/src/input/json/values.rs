@@ -72,7 +72,8 @@ fn value_len(text: &mut Text) -> Result<usize> {
             Some(Ok(_)) if values.byte_offset() < rest.len() || !has_more || rest[0] == b'{' => {
                 return Ok(values.byte_offset());
             }
-            // So may one that is cut after its sign or point, which reads as a wrong one.
+            // A number that the window cuts after its sign or point looks like bad JSON, so an error
+            // at the very end counts only once the file has ended.
             Some(Err(error)) if !has_more || !(error.is_eof() || stops_at_end(&error, rest)) => {
                 text.row_line += error.line() as u64 - 1;
                 let message = error.to_string();

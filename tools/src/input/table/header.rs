@@ -36,7 +36,7 @@ struct Candidate {
 /// One way to split the file, and what it has made of the lines so far.
 struct Attempt {
     splitter: Splitter,
-    /// For a line whose quotes make no sense.
+    /// Takes quotes as text. It is used for a line that `splitter` finds a fault in.
     literal: Splitter,
     /// Each line above, with its number of filled cells.
     above: Vec<(u64, usize)>,
@@ -54,7 +54,10 @@ impl Attempt {
         Ok((split.end, &self.splitter, is_quoted.then_some(Quotes::Strip)))
     }
 
-    /// A title is narrower than the header. One as wide must stand alone, above an empty line.
+    /// The first line above `header` that looks like a row of the table, and not like a title.
+    ///
+    /// A title has fewer cells than the header. A single line with as many also passes for a
+    /// title, if an empty line comes after it.
     fn row_above(&self, header: &Candidate) -> Option<u64> {
         let mut wide = self.above.iter().filter(|&&(_, filled)| filled >= header.filled);
         let &(first, _) = wide.next()?;
@@ -139,7 +142,7 @@ fn try_line(text: &mut Text, attempts: &mut [Attempt], key: &str) -> Result<Opti
         } else if !is_comment {
             attempt.above.push((line, row.filled));
             let widest = attempt.widest.as_ref().map_or(0, |widest| widest.filled);
-            // A title is narrower than the header, and no later row is wider.
+            // Messages list the columns of the likely header: the widest of the first lines.
             if row.filled > widest && attempt.above.len() <= 20 {
                 attempt.widest = Some(row);
             }
@@ -175,7 +178,7 @@ fn take(text: &mut Text, attempt: &mut Attempt, titles: usize) -> Result<Header>
     Ok(Header { delimiter, quotes, line: Some(line), names, cells, is_spaced, titles })
 }
 
-/// Stands in for a header, going by the first row.
+/// Makes up a header whose columns are called 1, 2, 3 and so on, from the shape of the first row.
 fn number_columns(text: &mut Text, mut attempts: Vec<Attempt>) -> Result<Header> {
     while text.byte(0)?.is_some_and(|byte| byte == b'\r' || byte == b'\n') {
         text.consume(1);

@@ -31,7 +31,7 @@ pub struct Table {
     short: Tally,
     /// The line of the latest row, if its first cell says that it is a sum of the others.
     total: Option<u64>,
-    /// The line of the first row, if there is no header to end the titles and it looks like one.
+    /// The line of the first row, if the file has no header and that row looks like a title.
     title: Option<u64>,
 }
 
@@ -126,7 +126,7 @@ impl Table {
         let fits_as_text = lines.all(|line| line.split(|&byte| byte == b'\t').count() == width);
         let fits_as_wrapped = cells.cells.len() == width;
         Ok(match () {
-            // Whatever wraps cells would have wrapped this one, and doubles the quotes inside.
+            // A program that wraps cells wraps every cell that has a quote, and doubles that quote.
             _ if cells.has_inner_quote(false) => false,
             _ if cells.has_inner_quote(true) && is_one_line => true,
             _ if fits_as_text != fits_as_wrapped => fits_as_wrapped,

@@ -16,7 +16,7 @@ use crate::args::Reporting;
 use crate::input::{self, Input, Purpose, Row};
 use crate::outcome::Outcome;
 use crate::store::{self, DEFAULT_KEYSPACE};
-use crate::{memory, output, progress, units};
+use crate::{forecast, memory, output, progress, units};
 
 /// Enough lookups to load the filters and indexes that any sizeable share of the keys needs.
 const WARM_UP_KEYS: usize = 100_000;
@@ -115,9 +115,7 @@ impl Bench<'_> {
         let shape = store::shapes(&Store::open(self.path)?, Some(self.keyspace))?.pop();
         let (shape, live) =
             (shape.context("the keyspace is gone")?, keyspace.approximate_len()?.value);
-        let mut bits = [bits, &[shape.filter_bits_per_key]].concat();
-        bits.sort_by(f64::total_cmp);
-        bits.dedup();
+        let bits = forecast::including(bits, shape.filter_bits_per_key);
         let share = units::ratio(absent, self.keys.len() as u64);
         let forecast = |bits_per_key: f64| Forecast {
             bits_per_key,

@@ -1,7 +1,6 @@
 //! What `bench --store` found.
 
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -65,13 +64,12 @@ impl Pass {
     }
 
     fn row(&self, name: &str) -> [String; 5] {
-        let time = |nanos: f64| units::duration(Duration::from_nanos(nanos as u64));
         [
             name.into(),
             units::number(self.blocks_read),
             units::number(self.bytes_read),
-            time(self.warm_nanos),
-            self.cold_nanos.map_or("-".into(), time),
+            units::nanos(self.warm_nanos),
+            self.cold_nanos.map_or("-".into(), units::nanos),
         ]
     }
 }
@@ -81,7 +79,7 @@ impl Report {
         let (pass, thousand) = (&self.with_filters, |each: f64| units::number(1000.0 * each));
         writeln!(
             out,
-            "{}, {} of absent keys, in {} with {} of filters.",
+            "{}, {} of them for absent keys, in {} with {} of filters.",
             units::counted(self.lookups, "lookup"),
             units::percent(1.0 - units::ratio(pass.found, self.lookups)),
             units::counted(self.runs, "sorted run"),

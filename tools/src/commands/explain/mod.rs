@@ -1,5 +1,7 @@
 //! `sievedb explain`
 
+mod prefix;
+
 use std::ffi::OsString;
 use std::io::Write;
 
@@ -137,12 +139,7 @@ impl Args {
 pub fn run(args: &Args) -> Result<Outcome> {
     let key = args.spelling.parse(&args.key)?;
     if args.prefix {
-        return super::explain_prefix::run(
-            &args.target.read()?.1,
-            &key,
-            args.spelling,
-            args.reporting,
-        );
+        return prefix::run(&args.target.read()?.1, &key, args.spelling, args.reporting);
     }
     let lookup = inspect::explain(&args.target.read()?.1, &key)?;
     let mut report = json!({

@@ -1,0 +1,74 @@
+//! Passes chunks of rows from the thread that reads them to the one that stores them.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::chunk::{Chunk, MAX_BYTES};
+use crate::input::Row;
+
+/// How many chunks the reader may be ahead.
+const MAX_WAITING: usize = 3;
+
+/// How long rows wait for their chunk to fill, when they come from a slow pipe.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+/// Unlike a channel, this lets the storing thread take a chunk that is only partly filled, while
+/// the reader waits for more input.
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// Only the last may have room.
+    chunks: VecDeque<Chunk>,
+    is_closed: bool,
+}
+
+impl Queue {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("neither thread panics")
+    }
+
+    pub fn push(&self, row: &Row, line: u64) {
+        let mut state = self.lock();
+        if state.chunks.back().is_none_or(Chunk::is_full) {
+            // A huge row makes a huge chunk, so the queue is limited in bytes too.
+            let is_crowded = |state: &mut State| {
+                let bytes: usize = state.chunks.iter().map(Chunk::size).sum();
+                state.chunks.len() >= MAX_WAITING || bytes > 2 * MAX_WAITING * MAX_BYTES
+            };
+            state = self.changed.wait_while(state, is_crowded).expect("neither thread panics");
+            state.chunks.push_back(Chunk::new());
+        }
+        let chunk = state.chunks.back_mut().expect("there is one with room");
+        chunk.push(row, line);
+        if chunk.is_full() {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Says that no more rows will come.
+    pub fn close(&self) {
+        self.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    /// The next chunk, or `None` after the last.
+    pub fn pop(&self) -> Option<Chunk> {
+        let can_wait = |state: &mut State| {
+            !state.is_closed && !state.chunks.front().is_some_and(Chunk::is_full)
+        };
+        loop {
+            let waited = self.changed.wait_timeout_while(self.lock(), PATIENCE, can_wait);
+            let (mut state, _) = waited.expect("neither thread panics");
+            if !state.chunks.is_empty() || state.is_closed {
+                self.changed.notify_all();
+                return state.chunks.pop_front();
+            }
+        }
+    }
+}
