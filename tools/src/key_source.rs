@@ -51,11 +51,8 @@ impl KeySource {
     /// Passes each key to `visit`, holding only one at a time.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         if let Some(keyspace) = self.keyspace()? {
-            let mut cursor = self.selection.entries(&keyspace, self.spelling)?.into_cursor();
-            while let Some((key, _)) = cursor.next()? {
-                visit(key)?;
-            }
-            return Ok(());
+            let mut keys = self.selection.entries(&keyspace, self.spelling)?.keys();
+            return keys.try_for_each(|key| visit(&key?));
         }
         let options = input::Options {
             keys: self.options.clone(),

@@ -31,11 +31,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let (_db, keyspace) = args.target.scan()?;
-    let mut cursor = args.selection.entries(&keyspace, args.spelling)?.into_cursor();
-    let (spinner, mut keys) = (progress::spinner("counting"), 0_u64);
-    while cursor.next()?.is_some() {
-        keys += 1;
-    }
+    let spinner = progress::spinner("counting");
+    let keys = args.selection.entries(&keyspace, args.spelling)?.try_count()?;
     drop(spinner);
     args.reporting.print(&json!({ "keys": keys }), |out| Ok(writeln!(out, "{keys}")?))?;
     Ok(Outcome::Done)

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use sievedb::Iter;
 use sievedb::filter::Filter;
 
 use crate::args::{Reporting, Spelling};
@@ -42,7 +43,7 @@ pub struct Args {
     reverse: bool,
     /// Stop after N entries
     #[arg(long, value_name = "N")]
-    limit: Option<u64>,
+    limit: Option<usize>,
     /// Leave out the values
     #[arg(long)]
     keys_only: bool,
@@ -62,13 +63,34 @@ impl Args {
         file.check_holds_bytes(path).map(|()| Some(file))
     }
 
-    fn push_entry(&self, line: &mut Vec<u8>, key: &[u8], value: &[u8]) {
-        match (self.reporting.json, self.keys_only) {
-            (true, false) => json::push_entry(line, key, value, self.spelling.hex),
-            (true, true) => json::push_key(line, key, self.spelling.hex),
-            (false, false) => self.spelling.push_entry(line, key, value),
-            (false, true) => self.spelling.push_listed(line, key),
+    /// Prints the entries, and returns whether there were any.
+    fn print_entries(&self, entries: Iter, lines: &mut Lines) -> Result<bool> {
+        let (mut cursor, mut has_printed) = (entries.into_cursor(), false);
+        for _ in 0..self.limit.unwrap_or(usize::MAX) {
+            let entry = if self.reverse { cursor.prev()? } else { cursor.next()? };
+            let Some((key, value)) = entry else { break };
+            lines.push(|line| match self.reporting.json {
+                true => json::push_entry(line, key, value, self.spelling.hex),
+                false => self.spelling.push_entry(line, key, value),
+            })?;
+            has_printed = true;
         }
+        Ok(has_printed)
+    }
+
+    /// Like [`Self::print_entries`], but it reads no large value.
+    fn print_keys(&self, entries: Iter, lines: &mut Lines) -> Result<bool> {
+        let (mut keys, mut has_printed) = (entries.keys(), false);
+        let next = || if self.reverse { keys.next_back() } else { keys.next() };
+        for key in std::iter::from_fn(next).take(self.limit.unwrap_or(usize::MAX)) {
+            let key = key?;
+            lines.push(|line| match self.reporting.json {
+                true => json::push_key(line, &key, self.spelling.hex),
+                false => self.spelling.push_listed(line, &key),
+            })?;
+            has_printed = true;
+        }
+        Ok(has_printed)
     }
 }
 
@@ -80,16 +102,13 @@ pub fn run(args: &Args) -> Result<Outcome> {
         may_be_numbers = filter.shape().key_type().is_none();
         entries = entries.matching(filter);
     }
-    let (mut cursor, mut lines) = (entries.into_cursor(), Lines::default());
-    for printed in 0..args.limit.unwrap_or(u64::MAX) {
-        let entry = if args.reverse { cursor.prev()? } else { cursor.next()? };
-        let Some((key, value)) = entry else {
-            if printed == 0 && may_be_numbers {
-                filter_file::note_unknown_key_type();
-            }
-            break;
-        };
-        lines.push(|line| args.push_entry(line, key, value))?;
+    let mut lines = Lines::default();
+    let has_printed = match args.keys_only {
+        true => args.print_keys(entries, &mut lines)?,
+        false => args.print_entries(entries, &mut lines)?,
+    };
+    if !has_printed && may_be_numbers && args.limit != Some(0) {
+        filter_file::note_unknown_key_type();
     }
     lines.finish()?;
     Ok(Outcome::Done)

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use sievedb::inspect::Store;
-use sievedb::{Db, Durability};
+use sievedb::{Db, Durability, Stats};
 
 use super::records::{Lookup, Record};
 use crate::{escape, store, units};
@@ -106,6 +106,11 @@ fn time(db: &Db, lookups: &[Lookup], limit: Duration) -> Result<f64> {
     Ok(start.elapsed().as_nanos() as f64 / done as f64)
 }
 
+/// The bytes read from tables and from the files of large values.
+pub fn bytes_read(stats: &Stats) -> u64 {
+    stats.bytes_read + stats.blob_bytes_read
+}
+
 pub fn measure(path: &Path, absent_percent: usize, lookups: &[Lookup]) -> Result<Mix> {
     for file in std::fs::read_dir(path)? {
         std::io::copy(&mut std::fs::File::open(file?.path())?, &mut std::io::sink())?;
@@ -118,7 +123,7 @@ pub fn measure(path: &Path, absent_percent: usize, lookups: &[Lookup]) -> Result
     Ok(Mix {
         absent_percent,
         blocks_read: each(after.blocks_read - before.blocks_read),
-        bytes_read: each(after.bytes_read - before.bytes_read),
+        bytes_read: each(bytes_read(&after) - bytes_read(&before)),
         false_positives: each(after.false_positives - before.false_positives),
         io_saved: 0.0,
         warm_nanos,
@@ -133,7 +138,7 @@ pub fn empty_prefixes(path: &Path, absent: &[Lookup]) -> Result<EmptyPrefixes> {
     let is_empty = |key: &&[u8]| db.prefix(key).next().is_none();
     let prefixes: Vec<_> =
         absent.iter().map(|it| &it.key[..]).take(MOST_SCANS).filter(is_empty).collect();
-    let needed = |stats: sievedb::Stats| stats.blocks_read + stats.cache_hits;
+    let needed = |stats: Stats| stats.blocks_read + stats.cache_hits;
     let (before, start) = (needed(db.stats()), Instant::now());
     ensure!(prefixes.iter().all(is_empty), "the store gave two answers for one prefix");
     let (nanos, scans) = (start.elapsed().as_nanos() as u64, prefixes.len() as u64);

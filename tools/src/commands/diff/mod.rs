@@ -72,11 +72,7 @@ impl Diff<'_> {
 
     fn one_sided(&mut self, kind: &str, name: &str, keyspace: &Keyspace) -> Result<()> {
         self.print(kind, name, None)?;
-        let mut cursor = keyspace.cursor();
-        while let Some((key, _)) = cursor.next()? {
-            self.print(kind, name, Some(key))?;
-        }
-        Ok(())
+        keyspace.iter().keys().try_for_each(|key| self.print(kind, name, Some(&key?)))
     }
 
     fn compare(&mut self, name: &str, a: &Keyspace, b: &Keyspace) -> Result<()> {

@@ -30,7 +30,7 @@ pub fn run(
     reporting: Reporting,
 ) -> Result<Outcome> {
     let steps = inspect::explain_prefix(keyspace, prefix)?;
-    let first = keyspace.prefix(prefix).next().transpose()?.map(|(key, _)| key);
+    let first = keyspace.prefix(prefix).keys().next().transpose()?;
     let file = |step: &ScanStep| step.table.as_deref().map(describe::file_name);
     let step_json = |step: &ScanStep| json!({ "level": step.level, "table": file(step), "outcome": names(step.verdict).0 });
     let mut report =

@@ -66,7 +66,7 @@ impl<'a> Loader<'a> {
         let settings = self.choices.settings.or(stretch.settings.unwrap_or_default());
         let keyspace = settings.apply(self.db, name)?;
         if known.is_none() {
-            let had_keys = keyspace.cursor().first()?.is_some();
+            let had_keys = keyspace.iter().keys().next().transpose()?.is_some();
             let before = had_keys.then(|| (inspect::last_sequence(self.db), self.db.snapshot()));
             self.places.insert(name.into(), self.destinations.len());
             self.destinations.push(Destination { keyspace, before });

@@ -91,7 +91,7 @@ pub fn section(shape: &Shape, runs: &[ExaminedRun], probes: u64, spelling: Spell
             (html::tiles([
                 (units::count(shape.total(|table| table.entries)), "entries"),
                 (units::count(shape.total(|table| table.tombstones + table.range_tombstones)), "tombstones"),
-                (units::bytes(shape.total(|table| table.bytes)), "on disk"),
+                (units::bytes(shape.total(|table| table.bytes + table.blob_bytes)), "on disk"),
                 (units::bytes(shape.total(|table| table.filter_bytes)), "filter memory"),
                 (units::bytes(shape.total(|table| table.index_bytes)), "index memory"),
                 (units::number(1000.0 * shape.wasted_reads()), "wasted reads per 1,000 absent keys"),

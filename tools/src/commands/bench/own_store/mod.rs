@@ -105,9 +105,8 @@ impl Bench<'_> {
     /// waste a read, so those are counted.
     fn forecast(&self, bits: &[f64]) -> Result<Vec<Forecast>> {
         let (_db, keyspace) = self.open(false)?;
-        let mut cursor = keyspace.cursor();
-        let first = cursor.first()?.map(|(key, _)| key.to_vec()).unwrap_or_default();
-        let last = cursor.last()?.map(|(key, _)| key.to_vec()).unwrap_or_default();
+        let first = keyspace.iter().keys().next().transpose()?.unwrap_or_default();
+        let last = keyspace.iter().keys().next_back().transpose()?.unwrap_or_default();
         let mut absent = 0;
         for key in self.keys {
             absent += u64::from(keyspace.get(key)?.is_none() && *first < **key && **key < *last);

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use sievedb::Stats;
 
+use crate::commands::bench::measure;
 use crate::{output, units};
 
 #[derive(Serialize)]
@@ -51,7 +52,7 @@ impl Pass {
         Self {
             found,
             blocks_read: each(|stats| stats.blocks_read),
-            bytes_read: each(|stats| stats.bytes_read + stats.blob_bytes_read),
+            bytes_read: each(measure::bytes_read),
             false_positives: each(|stats| stats.false_positives),
             memtable_hits: each(|stats| stats.memtable_hits),
             range_skips: each(|stats| stats.range_skips),
