@@ -53,7 +53,8 @@ fn varied() -> Sandbox {
     db.keyspace("empty").unwrap();
     db.insert("ada", "1815").unwrap();
     codes.insert_with_ttl("ada", "493817", Duration::from_secs(3600)).unwrap();
-    codes.insert_with_ttl("far", "", Duration::from_secs(1 << 40)).unwrap();
+    // This is past the year 9999, where RFC 3339 ends, and before 30828, where Windows's times do.
+    codes.insert_with_ttl("far", "", Duration::from_secs(1 << 38)).unwrap();
     for name in ["", "=odd,\n\"name\""] {
         db.keyspace(name).unwrap().insert("", b"\xff").unwrap();
     }

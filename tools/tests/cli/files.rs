@@ -16,14 +16,13 @@ fn only_a_file_that_the_tool_wrote_is_replaced() {
     let sandbox = with_input();
     sandbox.write("index.html", "<!DOCTYPE html><html lang=\"en\"><head><title>Mine</title>");
     sandbox.write("like-parquet", b"\x15 starts as Parquet's filters do");
-    let mut victims = vec!["db/MANIFEST", "db/READERS", "in.txt", "index.html", "like-parquet"];
     #[cfg(unix)]
-    {
-        std::os::unix::fs::symlink("in.txt", sandbox.path("link")).unwrap();
-        victims.push("link");
-    }
+    std::os::unix::fs::symlink("in.txt", sandbox.path("link")).unwrap();
+    #[cfg(not(unix))]
+    std::fs::hard_link(sandbox.path("in.txt"), sandbox.path("link")).unwrap();
+    let victims = ["db/MANIFEST", "db/READERS", "in.txt", "index.html", "like-parquet", "link"];
     for (number, command) in WRITERS.iter().enumerate() {
-        for victim in &victims {
+        for victim in victims {
             let before = sandbox.read(victim);
             assert_has(&sandbox.error(&format!("{command} {victim}")), &["left as it is"]);
             assert!(sandbox.read(victim) == before, "{command} {victim}");

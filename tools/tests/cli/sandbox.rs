@@ -89,21 +89,28 @@ impl Sandbox {
         fs::read(self.path(name)).unwrap()
     }
 
-    /// Every file of a directory, by its path in the sandbox. The empty pins are left out, since an
-    /// open store deletes them in the background.
-    pub fn files(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
-        let files = fs::read_dir(self.path(dir)).unwrap().map(|file| file.unwrap());
+    /// The paths of a directory's files, in the sandbox. The empty pins are left out, since an open
+    /// store deletes them in the background.
+    fn names(&self, dir: &str) -> impl Iterator<Item = String> {
+        let files = fs::read_dir(self.path(dir)).unwrap().map(|file| file.unwrap().file_name());
         files
-            .filter(|file| file.path().extension().is_none_or(|extension| extension != "pin"))
-            .map(|file| {
-                (format!("{dir}/{}", file.file_name().display()), fs::read(file.path()).unwrap())
-            })
-            .collect()
+            .map(move |name| format!("{dir}/{}", name.display()))
+            .filter(|it| !it.ends_with(".pin"))
+    }
+
+    /// Every file of a directory, by its path in the sandbox.
+    pub fn files(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
+        // Windows refuses to read a file that is locked, and a store's locks are empty.
+        let read = |name: &str| match self.path(name).metadata().unwrap().len() {
+            0 => Vec::new(),
+            _ => self.read(name),
+        };
+        self.names(dir).map(|name| (name.clone(), read(&name))).collect()
     }
 
     /// The newest file of `db` with this extension.
     pub fn newest(&self, extension: &str) -> String {
-        self.files("db").into_keys().rfind(|name| name.ends_with(extension)).unwrap()
+        self.names("db").filter(|name| name.ends_with(extension)).max().unwrap()
     }
 
     /// The command for a line of arguments split at spaces.

@@ -68,6 +68,13 @@ fn create_private_dir(path: &Path) -> Result<()> {
     builder.create(path).with_context(|| format!("cannot create {}", path.display()))
 }
 
+fn private_temporary_dir() -> Result<tempfile::TempDir> {
+    let builder = &mut tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.tempdir().context("cannot make a temporary directory")
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
     if cfg!(debug_assertions) {
         crate::output::note("this is a debug build, so its times are too long; use --release");
@@ -77,9 +84,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         return args.own.run(&args.options, args.lookups as usize, &bits, args.reporting);
     }
     args.chart.as_deref().map_or(Ok(()), |path| html::PAGE.check(path))?;
-    let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
-    #[cfg(unix)]
-    fs::set_permissions(&scratch, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    let scratch = private_temporary_dir()?;
     let dir = args.keep.as_deref().unwrap_or(scratch.path());
     let store_path = |bits: f64| dir.join(format!("bits-{bits}"));
     for path in bits.iter().map(|&bits| store_path(bits)) {
