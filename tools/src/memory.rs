@@ -2,9 +2,12 @@
 
 use std::hint::black_box;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use crate::units;
+
+/// What the memory is for, wherever a row of the input needs more.
+pub const LONG_ROW: &str = "a row this long";
 
 /// Checks that `bytes` more can be had, without touching or keeping them.
 pub fn check(bytes: usize, purpose: &str) -> Result<()> {
@@ -18,6 +21,12 @@ pub fn check(bytes: usize, purpose: &str) -> Result<()> {
         units::bytes(bytes as u64)
     );
     Ok(())
+}
+
+/// Makes room for `more` bytes of a row.
+#[inline]
+pub fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<()> {
+    buffer.try_reserve(more).map_err(|_| anyhow!("there is not enough memory for {LONG_ROW}"))
 }
 
 /// Follows a list of small records as it grows, and checks ahead that there is room for more.

@@ -96,18 +96,23 @@ impl Text {
         Ok(self.end > before)
     }
 
+    /// Makes room for one read after the window.
     fn make_room(&mut self) -> Result<()> {
-        let len = self.end - self.start;
-        if self.end + READ_LEN > self.buffer.len() && self.start >= len {
+        if self.end + READ_LEN <= self.buffer.len() {
+            return Ok(());
+        }
+        if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, len);
+            (self.start, self.end) = (0, self.end - self.start);
         }
-        if self.end + READ_LEN > self.buffer.len() {
-            let grown = self.end + self.end / 4 + 2 * READ_LEN;
-            memory::check(COPIES_OF_A_ROW * grown, "a row this long")?;
+        let needed = self.end + READ_LEN;
+        if needed > self.buffer.capacity() {
+            let grown = needed + needed / 4 + READ_LEN;
+            memory::check(COPIES_OF_A_ROW * grown, memory::LONG_ROW)?;
             self.buffer.reserve_exact(grown - self.buffer.len());
-            self.buffer.resize(grown, 0);
         }
+        // The spare capacity is left untouched, so it takes no real memory until it is needed.
+        self.buffer.resize(needed.max(self.buffer.len()), 0);
         Ok(())
     }
 

@@ -60,7 +60,11 @@ pub struct Args {
 }
 
 /// Passes each row to `accept`, with its line. `keyspace` is the one that the user chose.
-fn read_all(input: &mut Input, keyspace: &str, mut accept: impl FnMut(&Row, u64)) -> Result<()> {
+fn read_all(
+    input: &mut Input,
+    keyspace: &str,
+    mut accept: impl FnMut(&Row, u64) -> Result<()>,
+) -> Result<()> {
     let mut row = Row::default();
     while input.read_any(&mut row)? {
         if let Some(name) = row.keyspace.as_deref().filter(|_| keyspace != DEFAULT_KEYSPACE) {
@@ -71,7 +75,7 @@ fn read_all(input: &mut Input, keyspace: &str, mut accept: impl FnMut(&Row, u64)
                 input.place()
             );
         }
-        accept(&row, input.row_line());
+        accept(&row, input.row_line()).with_context(|| input.place())?;
     }
     Ok(())
 }
@@ -81,7 +85,7 @@ impl Args {
         let mut seen = HashSet::default();
         let read = read_all(&mut input, &self.target.keyspace, |row, line| {
             if row.settings.is_some() {
-                return;
+                return Ok(());
             }
             report.count(line, row.expires);
             let keyspace = row.keyspace.as_deref().unwrap_or(&self.target.keyspace);
@@ -93,6 +97,7 @@ impl Args {
             } else {
                 report.repeats_unchecked_from.get_or_insert(line);
             }
+            Ok(())
         });
         report.skipped = input.skipped();
         read.map_err(|error| anyhow!("{error:#}. {}.", report.stored()))

@@ -5,12 +5,15 @@ use std::fmt;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::args::Spelling;
 use crate::input::row::{Row, Value, Wanted, list_names, push_cell, same_name};
 use crate::interchange;
+
+/// A list of tiny fields takes many times the memory of their text.
+const MAX_FIELDS: usize = 1 << 20;
 
 #[derive(Deserialize)]
 struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -34,6 +37,9 @@ impl<'a> Visitor<'a> for Object<'a> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(field) = map.next_entry()? {
+            if self.0.len() == MAX_FIELDS {
+                return Err(A::Error::custom("the object has over a million fields"));
+            }
             self.0.push(field);
         }
         Ok(self)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::header::Header;
 use crate::input::row::{Row, Value, Wanted, list_names, push_cell, same_name};
-use crate::interchange;
+use crate::{interchange, memory};
 
 pub enum Columns {
     /// Those of `export --format csv`.
@@ -89,9 +89,12 @@ impl Columns {
             Source::Column(column) => push_cell(&mut row.value, cell(*column)?, wanted.spelling)?,
             Source::Row(fields) => {
                 for (column, field) in fields.iter().enumerate() {
+                    let text = cell(column)?;
+                    // JSON may need six bytes for one, and some punctuation.
+                    memory::reserve(&mut row.value, field.len() + 6 * text.len() + 4)?;
                     row.value.push(if column == 0 { b'{' } else { b',' });
                     row.value.extend_from_slice(field.as_bytes());
-                    serde_json::to_writer(&mut row.value, cell(column)?)?;
+                    serde_json::to_writer(&mut row.value, text)?;
                 }
                 row.value.push(b'}');
             }

@@ -8,12 +8,16 @@ use anyhow::{Context, Result, bail, ensure};
 use super::split::{MAX_ROW_LEN, Splitter};
 use crate::input::options::{Format, Options, Quotes};
 use crate::input::row::{list_names, same_name};
-use crate::input::text::{Text, utf8};
+use crate::input::text::{Text, too_long, utf8};
 
 pub const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// The header must start within this many bytes.
 const SEARCH_LEN: usize = 256 << 10;
+
+/// Each line that may be the header is held once for each delimiter, so it has a lower limit than
+/// a row has.
+const MAX_HEADER_LEN: usize = 8 << 20;
 
 /// Whether a line is a header of several columns, one of which is called `key`.
 pub fn has_key_column(line: &[u8]) -> bool {
@@ -134,7 +138,8 @@ fn try_line(text: &mut Text, attempts: &mut [Attempt], key: &str) -> Result<Opti
     let (line, is_comment) = (text.line, text.byte(0)? == Some(b'#'));
     let mut best: Option<(usize, Candidate)> = None;
     for (number, attempt) in attempts.iter_mut().enumerate() {
-        let cells = attempt.split(text, 0).with_context(|| format!("line {line}"))?.1;
+        let (len, cells, _) = attempt.split(text, 0).with_context(|| format!("line {line}"))?;
+        ensure!(len <= MAX_HEADER_LEN, "line {line}: {}", too_long("header", MAX_HEADER_LEN));
         let row = Candidate { line, filled: cells.filled(), names: cells.names() };
         if row.names.iter().any(|name| same_name(name, key) || (key, &**name) == ("key", "key_hex"))
         {
@@ -179,12 +184,13 @@ fn take(text: &mut Text, attempt: &mut Attempt, titles: usize) -> Result<Header>
 }
 
 /// Makes up a header whose columns are called 1, 2, 3 and so on, from the shape of the first row.
-fn number_columns(text: &mut Text, mut attempts: Vec<Attempt>) -> Result<Header> {
+fn number_columns(text: &mut Text, attempts: Vec<Attempt>) -> Result<Header> {
     while text.byte(0)?.is_some_and(|byte| byte == b'\r' || byte == b'\n') {
         text.consume(1);
     }
+    let one_column = (attempts[0].splitter.delimiter, 1, false);
     let mut splits = Vec::new();
-    for attempt in &mut attempts {
+    for mut attempt in attempts {
         let cells = attempt.split(text, 0)?.1;
         let is_tab = cells.delimiter == b'\t';
         let is_spaced = !is_tab && cells.all().skip(1).all(|cell| cell.starts_with(b" "));
@@ -203,7 +209,6 @@ fn number_columns(text: &mut Text, mut attempts: Vec<Attempt>) -> Result<Header>
         splits[0].0 as char,
         splits[1].0 as char,
     );
-    let one_column = (attempts[0].splitter.delimiter, 1, false);
     let (delimiter, cells, is_spaced) = splits.pop().map_or(one_column, |it| (it.0, it.1, it.2));
     let names = (1..=cells).map(|number| number.to_string()).collect();
     Ok(Header { delimiter, quotes: None, line: None, names, cells, is_spaced, titles: 0 })

@@ -146,7 +146,8 @@ impl Table {
         let Some(((key_column, key), first)) = self.columns.key().zip(self.header.line) else {
             return Ok(());
         };
-        let named = self.splitter.names().iter().position(|name| same_name(name, key));
+        let is_key = |cell| str::from_utf8(cell).is_ok_and(|cell| same_name(cell, key));
+        let named = self.splitter.all().position(is_key);
         ensure!(
             !named.is_some_and(|column| follows_gap || (self.rows == 1 && column != key_column)),
             "both this line and line {first} have \"{key}\", so either may be the header; give \

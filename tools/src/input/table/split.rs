@@ -8,10 +8,14 @@ use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
 
 use crate::input::options::Quotes;
 use crate::input::text::{Text, too_long};
+use crate::memory;
 
 /// A quote that is never closed would otherwise be followed to the end of the file.
 pub const MAX_ROW_LEN: usize = 64 << 20;
 const MAX_CELLS: usize = 1 << 20;
+
+/// How much more room the parser gets when a quoted cell has filled all that there was.
+const GROWTH: usize = 64 << 10;
 
 pub struct Cell {
     /// Where it ends in [`Splitter::bytes`].
@@ -79,6 +83,7 @@ impl Splitter {
         ensure!(end - start < MAX_ROW_LEN, too_long("row", MAX_ROW_LEN));
         let line = &text.rest()[start..end];
         if line.len() < MAX_CELLS && memchr::memchr(b'"', line).is_none() {
+            self.grow(line.len())?;
             self.split_plain(line.strip_suffix(&[text.newline]).unwrap_or(line));
             return Ok(Split { end, fault: None });
         }
@@ -96,13 +101,20 @@ impl Splitter {
         }
     }
 
+    /// Makes room for cells of `len` bytes in all.
+    #[inline]
+    fn grow(&mut self, len: usize) -> Result<()> {
+        if let Some(more) = len.checked_sub(self.bytes.len()) {
+            memory::reserve(&mut self.bytes, more)?;
+            self.bytes.resize(len, 0);
+        }
+        Ok(())
+    }
+
     /// Most lines have no quote, and so need no parser. This is three times as fast.
     #[inline]
     fn split_plain(&mut self, line: &[u8]) {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
-        if self.bytes.len() < line.len() {
-            self.bytes.resize(line.len(), 0);
-        }
         let (mut from, mut end) = (0, 0);
         for to in memchr::memchr_iter(self.delimiter, line).chain([line.len()]) {
             self.bytes[end..][..to - from].copy_from_slice(&line[from..to]);
@@ -134,7 +146,7 @@ impl Splitter {
                 ReadFieldResult::Field { record_end } => {
                     break (record_end, *at - usize::from(!has_ended));
                 }
-                ReadFieldResult::OutputFull => self.bytes.resize(end + end / 2, 0),
+                ReadFieldResult::OutputFull => self.grow(end + GROWTH)?,
                 _ if has_ended => return Ok(Err("a quote is never closed")),
                 _ => {}
             }
