@@ -22,6 +22,10 @@ use crate::{escape, json};
 /// The longest line that an entry can need: a whole value in hexadecimal, and a key.
 pub const MAX_LINE_LEN: usize = 2 * sievedb::MAX_VALUE_LEN + (1 << 20);
 
+/// The limit on a row of CSV. Without one, a quote that is never closed would be followed to the
+/// end of the file.
+pub const MAX_ROW_LEN: usize = 64 << 20;
+
 /// RFC 3339 ends with the year 9999. Later times are written as milliseconds since 1970.
 const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
 

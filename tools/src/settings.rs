@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use sievedb::{Compression, Db, Keyspace, KeyspaceOptions};
+use sievedb::{Compression, Db, Keyspace, KeyspaceOptions, MAX_KEY_LEN};
 
 /// Settings that are stored with a keyspace. Those left out stay as they are.
 #[derive(Clone, Copy, Default, PartialEq, clap::Args, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     compression: Option<Codec>,
     /// Also filter on the keys' first LEN bytes, so that prefix scans can skip tables
-    #[arg(long, value_name = "LEN")]
+    #[arg(long, value_name = "LEN", value_parser = parse_prefix_len)]
     #[serde(skip_serializing_if = "Option::is_none")]
     prefix_filter: Option<usize>,
     /// The fingerprint of a typed keyspace's types
@@ -59,6 +59,12 @@ pub fn parse_bits(text: &str) -> Result<f64> {
     let bits = text.parse()?;
     ensure!((0.0..=64.0).contains(&bits), "it must be from 0 to 64");
     Ok(bits)
+}
+
+fn parse_prefix_len(text: &str) -> Result<usize> {
+    let len = text.parse()?;
+    ensure!(len <= MAX_KEY_LEN, "it must be from 0 to {MAX_KEY_LEN}");
+    Ok(len)
 }
 
 impl Settings {

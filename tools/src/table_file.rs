@@ -11,11 +11,15 @@ use crate::foreign;
 
 /// A file with no footer is a damaged table only if something else shows that it was one.
 pub fn open(path: &Path) -> Result<TableFile> {
+    let name = path.display();
+    ensure!(
+        path.extension().is_none_or(|extension| extension != "blob"),
+        "{name} holds large values, which are read through their store; give its directory"
+    );
     let table = TableFile::open(path)?;
     if !table.sections().is_empty() || is_listed(path) {
         return Ok(table);
     }
-    let name = path.display();
     if let Some(what) = identify(path)? {
         bail!("{name} is {what}, which is not a format that this command reads");
     }

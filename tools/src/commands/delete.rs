@@ -8,7 +8,7 @@ use crate::args::Spelling;
 use crate::input::{Input, Row};
 use crate::outcome::Outcome;
 use crate::store::Target;
-use crate::units;
+use crate::{output, units};
 
 /// Remove a key, a list of keys, or a range
 #[derive(clap::Args)]
@@ -47,18 +47,24 @@ fn delete_listed(args: &Args) -> Result<()> {
     let mut input = Input::listed_keys(args.spelling, args.verbatim)?;
     let (db, keyspace) = args.target.write()?;
     let (mut batch, mut row, mut keys) = (db.batch(), Row::default(), 0);
+    let mut has_matched = false;
     let read = loop {
         match input.read(&mut row) {
             Ok(true) => batch.remove(&keyspace, &row.key),
             end => break end,
         }
         keys += 1;
+        // A key in a damaged block can still be removed, so an error counts as a match.
+        has_matched = has_matched || keyspace.contains_key(&row.key).unwrap_or(true);
         if batch.size() >= BATCH_LEN || input.may_wait() {
             std::mem::replace(&mut batch, db.batch()).commit()?;
         }
     };
     batch.commit()?;
     db.close()?;
+    if keys > 0 && !has_matched {
+        output::note("none of the keys was in the store; each whole line is taken as one key");
+    }
     let keys = units::counted(keys, "key");
     read.map(drop)
         .map_err(|error| anyhow!("{error:#}. Removed the {keys} before it, and none after."))

@@ -67,7 +67,7 @@ impl Args {
             return Ok(());
         }
         for part in parts {
-            let would_vanish = part.name.is_some() && part.keyspace.cursor().first()?.is_none();
+            let would_vanish = part.name.is_some() && part.keyspace.iter().keys().next().is_none();
             if would_vanish || !part.settings.is_empty() {
                 output::note("CSV leaves out settings and empty keyspaces; JSON Lines has them");
                 break;
@@ -75,6 +75,17 @@ impl Args {
         }
         let header = interchange::csv_header(self.spelling.hex).join(",");
         Ok(lines.push(|line| line.extend(header.bytes()))?)
+    }
+
+    fn push_csv(&self, line: &mut Vec<u8>, entry: &Entry) {
+        let start = line.len();
+        entry.push_csv(line, self.spelling.hex);
+        if line.len() - start + "\n".len() >= interchange::MAX_ROW_LEN {
+            output::note(format_args!(
+                "the row of \"{}\" is too long for `load` to read back; JSON Lines can hold it",
+                self.spelling.brief(entry.key)
+            ));
+        }
     }
 
     fn write_entries(&self, lines: &mut Lines, part: &Part) -> Result<()> {
@@ -86,7 +97,7 @@ impl Args {
             let entry = Entry { keyspace: part.name, key, value, expires };
             lines.push(|line| match self.format {
                 Format::Jsonl => entry.push_json(line, self.spelling.hex),
-                Format::Csv => entry.push_csv(line, self.spelling.hex),
+                Format::Csv => self.push_csv(line, &entry),
             })?;
             cursor.next()?;
         }

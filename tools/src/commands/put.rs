@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use sievedb::MAX_VALUE_LEN;
+use sievedb::{MAX_KEY_LEN, MAX_VALUE_LEN};
 
 use crate::args::Spelling;
 use crate::outcome::Outcome;
@@ -63,6 +63,8 @@ fn read_value(path: &Path) -> Result<Vec<u8>> {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let key = args.spelling.parse(&args.key)?;
+    let limit = units::count(MAX_KEY_LEN as u64);
+    ensure!(key.len() <= MAX_KEY_LEN, "a key has at most {limit} bytes");
     let value = match &args.file {
         Some(path) => {
             read_value(path).with_context(|| format!("cannot read {}", path.display()))?

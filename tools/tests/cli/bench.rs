@@ -37,6 +37,13 @@ fn takes_the_users_records() {
     assert_has(&sandbox.feed("bench --input -", "a\nb\n", 2).err, &["needs 100 distinct keys"]);
 }
 
+#[test]
+fn takes_keys_of_the_greatest_length() {
+    let line = |n| key(n) + &"k".repeat(sievedb::MAX_KEY_LEN - key(n).len()) + "\n";
+    let keys: String = (0..100).map(line).collect();
+    assert_has(&Sandbox::new().feed("bench --input - --bits 10", keys, 0).out, &["80 records"]);
+}
+
 /// A store of 20,000 even keys in three runs, and a file of 60,000 lookups.
 fn own_store(bits: u32) -> Sandbox {
     let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(1));

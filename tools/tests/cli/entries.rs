@@ -136,6 +136,27 @@ fn many_keys_come_from_standard_input() {
 }
 
 #[test]
+fn deleting_a_list_that_matches_nothing_says_so() {
+    let sandbox = Sandbox::with_table(5);
+    for wrong in ["scan db", "scan db --keys-only --json"] {
+        assert_has(&sandbox.feed("delete db -", sandbox.run(wrong), 0).err, &["none of the keys"]);
+    }
+    assert_eq!(sandbox.feed("delete db -", "nobody\nkey0000002\n", 0).err, "");
+    assert_eq!(sandbox.run("count db"), "4\n");
+}
+
+#[test]
+fn a_key_or_a_setting_past_its_limit_leaves_no_store() {
+    let sandbox = Sandbox::new();
+    assert_has(&sandbox.feed("load db - --prefix-filter 65536", "a\n", 2).err, &["65535"]);
+    // A command line on Windows is too short to hold such a key.
+    if cfg!(unix) {
+        assert_has(&sandbox.error(&format!("put db {} 1", "k".repeat(65_536))), &["65,535"]);
+    }
+    assert!(!sandbox.path("db").exists());
+}
+
+#[test]
 fn a_value_comes_from_a_file() {
     let sandbox = Sandbox::new();
     sandbox.write("logo", b"\xff\x00\r\n");

@@ -142,3 +142,12 @@ fn a_keyspaces_types_move_with_it_and_never_replace_others() {
     let types = |name| copy.keyspace(name).unwrap().options().unwrap().get_types();
     assert_eq!(["mail", "again", "other"].map(types), [u64::MAX - 1, u64::MAX - 1, 7].map(Some));
 }
+
+#[test]
+fn a_row_of_csv_that_load_would_refuse_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("put db huge --file -", vec![0; 32 << 20], 0);
+    let output = sandbox.command("export db --format csv --hex").output().unwrap();
+    assert_has(str::from_utf8(&output.stderr).unwrap(), &["too long for `load`"]);
+    assert_has(&sandbox.feed("load copy -", output.stdout, 2).err, &["the row is too long"]);
+}

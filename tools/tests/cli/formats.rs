@@ -120,6 +120,12 @@ fn an_array_is_read_wherever_the_reads_cut_it() {
 }
 
 #[test]
+fn rows_wrapped_in_an_object_are_pointed_out() {
+    let file = r#"{"tags": ["a"], "data": [ {"id": 1}, {"id": 2} ]}"#;
+    assert_has(&refused("a.json", file, "--key id"), &["If the rows are in \"data\""]);
+}
+
+#[test]
 fn fields_may_be_nested() {
     let rows = r#"{"user": {"id": 7, "a": {"b": "x"}}, "day": "mon", "v.w": 1}"#;
     assert_eq!(loaded("a", rows, "--key user.id --key day --value user.a.b"), "7/mon\tx\n");

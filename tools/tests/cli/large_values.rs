@@ -32,6 +32,7 @@ fn commands_show_blob_files_and_a_missing_one_costs_only_its_values() {
 
     let file = sandbox.json("explain db first", 0)["blob"]["file"].as_u64().unwrap();
     let name = format!("{file:06}.blob");
+    assert_has(&sandbox.error(&format!("dump db/{name}")), &["holds large values"]);
     std::fs::remove_file(sandbox.path("db").join(&name)).unwrap();
     for command in ["stats db", "verify db --quick", "report db -o page.html"] {
         assert_has(&sandbox.json(command, 1)["damage"].to_string(), &[&name]);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use sievedb::inspect::Store;
-use sievedb::{Db, Durability, Stats};
+use sievedb::{Db, Durability, Keyspace, MAX_KEY_LEN, Stats};
 
 use super::records::{Lookup, Record};
 use crate::{escape, store, units};
@@ -87,10 +87,17 @@ pub fn build(path: &Path, bits_per_key: f64, rows: &[Record]) -> Result<Setting>
 /// Opens the store afresh, so its cache is empty, with its filters and indexes in memory.
 fn open(path: &Path, lookups: &[Lookup]) -> Result<Db> {
     let db = store::open_read_only(path)?;
-    for lookup in lookups.iter().take(2000) {
-        db.get([&lookup.key[..], b"\0warm-up"].concat())?;
-    }
+    warm_up(&db, lookups.iter().take(2000).map(|lookup| &*lookup.key))?;
     Ok(db)
+}
+
+/// Loads the filters and indexes that `keys` will need. It looks up an absent neighbour of each,
+/// which meets the same tables and puts no block in the cache.
+pub fn warm_up<'a>(keyspace: &Keyspace, keys: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+    for key in keys.filter(|key| key.len() < MAX_KEY_LEN) {
+        keyspace.get([key, b"\0"].concat())?;
+    }
+    Ok(())
 }
 
 /// Runs lookups and checks their answers, until they or the time run out. Returns the mean time.

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::args::Spelling;
 use crate::input::row::{Row, Value, Wanted, list_names, push_cell, same_name};
-use crate::interchange;
+use crate::{escape, interchange};
 
 /// A list of tiny fields takes many times the memory of their text.
 const MAX_FIELDS: usize = 1 << 20;
@@ -90,8 +90,22 @@ impl<'a> Object<'a> {
     fn require(&self, name: &str, option: &str) -> Result<Field<'a>> {
         self.find(name)?.with_context(|| {
             let names = list_names(self.0.iter().map(|(Str(name), _)| name));
-            format!("there is no field \"{name}\"; choose one with {option}. This row has {names}")
+            let hint = self.inner_list().map(|list| {
+                let list = escape::brief(list);
+                format!(". If the rows are in \"{list}\", take that array out first, as jq can")
+            });
+            format!(
+                "there is no field \"{name}\"; choose one with {option}. This row has {names}{}",
+                hint.unwrap_or_default()
+            )
         })
+    }
+
+    /// The first field that is an array of objects. Many files wrap their rows in one.
+    fn inner_list(&self) -> Option<&str> {
+        let is_list =
+            |raw: &str| raw.strip_prefix('[').is_some_and(|it| it.trim_start().starts_with('{'));
+        self.0.iter().find(|(_, raw)| is_list(raw.get())).map(|(Str(name), _)| &**name)
     }
 
     /// Takes the fields that `export` adds.

@@ -5,10 +5,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::split::{MAX_ROW_LEN, Splitter};
+use super::split::Splitter;
 use crate::input::options::{Format, Options, Quotes};
 use crate::input::row::{list_names, same_name};
 use crate::input::text::{Text, too_long, utf8};
+use crate::interchange::MAX_ROW_LEN;
 
 pub const DELIMITERS: [u8; 4] = *b",;\t|";
 

@@ -8,10 +8,9 @@ use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
 
 use crate::input::options::Quotes;
 use crate::input::text::{Text, too_long};
+use crate::interchange::MAX_ROW_LEN;
 use crate::memory;
 
-/// A quote that is never closed would otherwise be followed to the end of the file.
-pub const MAX_ROW_LEN: usize = 64 << 20;
 const MAX_CELLS: usize = 1 << 20;
 
 /// How much more room the parser gets when a quoted cell has filled all that there was.

@@ -11,7 +11,7 @@ use sievedb::inspect::{self, Store};
 use sievedb::{Db, Keyspace};
 
 use self::report::{Forecast, Pass, Report};
-use super::measure::{COLD_LOOKUPS, evict};
+use super::measure::{COLD_LOOKUPS, evict, warm_up};
 use crate::args::Reporting;
 use crate::input::{self, Input, Purpose, Row};
 use crate::outcome::Outcome;
@@ -70,11 +70,8 @@ impl Bench<'_> {
             false => inspect::open_without_filters(self.path)?,
         };
         let keyspace = store::existing_keyspace(&db, self.keyspace)?;
-        // Absent neighbours of the keys meet the same tables, and put nothing in the cache.
         let sample = self.keys.iter().step_by(self.keys.len().div_ceil(WARM_UP_KEYS));
-        for key in sample.filter(|key| key.len() < sievedb::MAX_KEY_LEN) {
-            keyspace.get([key, &b"\0"[..]].concat())?;
-        }
+        warm_up(&keyspace, sample.map(|key| &**key))?;
         Ok((db, keyspace))
     }
 
