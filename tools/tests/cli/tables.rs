@@ -125,6 +125,15 @@ fn a_table_may_have_no_header_and_any_delimiter() {
 }
 
 #[test]
+fn a_delimiter_at_the_end_of_rows_with_no_header_is_pointed_out() {
+    let notes = |rows, options| {
+        Sandbox::new().feed(&format!("load db - --no-header {options}"), rows, 0).err
+    };
+    assert_has(&notes("a,1,\nb,2,\n", ""), &["line 1 ends in an empty cell", "--value 2"]);
+    assert_eq!(notes("a,1,\nb,2,\n", "--value 2") + &notes("a,1,x\nb,2,\n", ""), "");
+}
+
+#[test]
 fn a_key_may_have_several_parts_but_two_rows_never_merge() {
     let (file, options) = ("shop,sku,n\na,b/c,1\na/b,c,2\n", "--key shop --key sku --value n");
     assert_has(&refused("a.csv", file, options), &["line 3", "--separator"]);

@@ -63,6 +63,11 @@ impl Columns {
         Some((keys[0], &wanted.keys[0]))
     }
 
+    /// Whether the value is the whole row although the user named no column.
+    pub fn falls_back_to_row(&self) -> bool {
+        matches!(self, Self::Chosen { wanted, value: Source::Row(_), .. } if wanted.is_default)
+    }
+
     #[inline]
     pub fn take<'a>(&self, cell: impl Fn(usize) -> Result<&'a str>, row: &mut Row) -> Result<()> {
         let (wanted, keys, value) = match self {

@@ -33,6 +33,9 @@ pub struct Table {
     total: Option<u64>,
     /// The line of the first row, if the file has no header and that row looks like a title.
     title: Option<u64>,
+    /// The line of the first row, if there is no header and that row ends in a delimiter. Without
+    /// the empty cell after it, the second cell might have been the value.
+    trailing_delimiter: Option<u64>,
 }
 
 impl Table {
@@ -56,6 +59,7 @@ impl Table {
             short: Tally::default(),
             total: None,
             title: None,
+            trailing_delimiter: None,
         })
     }
 
@@ -82,7 +86,10 @@ impl Table {
             self.total.map(|line| format!("line {line} looks like a total, but was read as a row"));
         let title =
             self.title.map(|line| format!("line {line} looks like a title, but was read as a row"));
-        titles.into_iter().chain(title).chain(short).chain(total).collect()
+        let trailing = self.trailing_delimiter.map(|line| {
+            format!("line {line} ends in an empty cell, so values are whole rows; --value 2 takes one cell")
+        });
+        [titles, title, trailing, short, total].into_iter().flatten().collect()
     }
 
     pub fn read(&mut self, text: &mut Text, row: &mut Row) -> Result<Step> {
@@ -179,8 +186,13 @@ impl Table {
         let is_total = |name: &&str| cells.cell(0).eq_ignore_ascii_case(name.as_bytes());
         self.total =
             ["total", "totals", "grand total"].iter().any(is_total).then_some(text.row_line);
-        if self.rows == 1 && self.header.line.is_none() && width > 1 && cells.filled() == 1 {
-            self.title = Some(text.row_line);
+        if self.rows == 1 && self.header.line.is_none() && width > 1 {
+            if cells.filled() == 1 {
+                self.title = Some(text.row_line);
+            } else if self.columns.falls_back_to_row() && cells.all().skip(2).all(<[u8]>::is_empty)
+            {
+                self.trailing_delimiter = Some(text.row_line);
+            }
         }
         if count < width {
             self.short.add(text.row_line);
