@@ -35,14 +35,16 @@ struct Size {
     runs: u64,
     tables: u64,
     entries: u64,
+    /// Of tables and blob files.
     bytes: u64,
     filter_bytes: u64,
 }
 
 impl Size {
     fn of(db: &Db) -> Self {
-        let mut size = Self::default();
-        for run in db.stats().keyspaces.iter().flat_map(|keyspace| &keyspace.runs) {
+        let stats = db.stats();
+        let mut size = Self { bytes: stats.blob_file_bytes, ..Self::default() };
+        for run in stats.keyspaces.iter().flat_map(|keyspace| &keyspace.runs) {
             size.runs += 1;
             size.tables += run.tables;
             size.entries += run.entries;

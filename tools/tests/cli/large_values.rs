@@ -72,6 +72,8 @@ fn large_values_count_as_space_and_as_bytes_read() {
     let page = String::from_utf8(sandbox.read("page.html")).unwrap();
     let figure = page.split(" KiB</b><span>on disk").next().unwrap().rsplit('>').next().unwrap();
     assert!(figure.parse::<f64>().unwrap() > 97.0, "{figure}");
+    let sizes = sandbox.json("compact db", 0);
+    assert!(sizes["after"]["bytes"].as_u64().unwrap() > 100_000, "{sizes}");
 
     let row = |n| format!("{n},{}\n", const_hex::encode(noise(n)));
     sandbox.write("rows.csv", (0..120).map(row).collect::<String>());
