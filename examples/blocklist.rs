@@ -63,7 +63,8 @@ pub fn main() -> Result<()> {
     let store = db.keyspace("blocklist")?;
     store.ingest((0..LISTED).map(|n| (bad(n), "")))?;
     let mut blocklist = Blocklist::open(store)?;
-    println!("{LISTED} URLs listed, in a filter of {} KiB", blocklist.filter.shape().bits() >> 13);
+    let kib = blocklist.filter.shape().bits() / 8 / 1024;
+    println!("{LISTED} URLs listed, in a filter of {kib} KiB");
 
     for visit in 0..VISITS {
         assert!(!blocklist.is_blocked(&good(visit))?);

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `push OWNER TASK;TASK;…` | for each task its id, or `over-quota` |
 //! | `take` | `ID ATTEMPT TASK`, as soon as there is a job that nobody holds |
-//! | `done ID ATTEMPT` | `ok`, or `lost` if the job has gone to another worker |
+//! | `done ID ATTEMPT` | `ok`, or `lost` if that attempt does not hold the job |
 //! | `usage OWNER` | the bytes of the owner's unfinished tasks |
 
 mod queue;

@@ -122,11 +122,13 @@ impl Queue {
         Ok(Search::Wait(wait))
     }
 
-    /// Removes a job and frees its share of the quota, unless it has been taken again since.
+    /// Removes a job that was taken and frees its share of the quota, unless it has been taken again.
     pub async fn finish(&self, id: u64, attempt: u32) -> Result<bool> {
         self.transact(move |queue, tx| {
             let job = queue.jobs.get_in(tx, &id)?;
-            let Some(job) = job.filter(|job| job.attempt == attempt) else { return Ok(false) };
+            let Some(job) = job.filter(|job| job.attempt == attempt && attempt > 0) else {
+                return Ok(false);
+            };
             queue.jobs.remove_in(tx, &id);
             queue.leases.remove_in(tx, &id);
             // The counter is not read, so workers that finish one owner's jobs do not conflict.

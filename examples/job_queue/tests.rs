@@ -1,3 +1,5 @@
+//! The queue, through its socket and directly.
+
 use std::collections::BTreeSet;
 
 use tokio::time::timeout;
@@ -27,6 +29,7 @@ async fn a_client_pushes_takes_and_finishes_within_its_quota() {
         ("push ada resize;transcode;mail", "1 over-quota 3"),
         ("push bo transcode", "4"),
         ("usage ada", "10"),
+        ("done 1 0", "lost"),
         ("take", "1 1 resize"),
         ("take", "3 1 mail"),
         ("done 1 1", "ok"),
@@ -85,13 +88,15 @@ async fn jobs_leases_and_ids_survive_a_restart() {
     let dir = tempfile::tempdir().unwrap();
     let db = Db::open(dir.path()).unwrap();
     let queue = Queue::new(db.clone(), LONG).unwrap();
-    queue.push("ada", ["a", "b", "c"]).await.unwrap();
+    queue.push("ada", ["a", "b"]).await.unwrap();
     queue.take().await.unwrap();
-    queue.finish(3, 0).await.unwrap();
+    let (id, job) = queue.take().await.unwrap();
+    assert!(queue.finish(id, job.attempt).await.unwrap());
     db.close().unwrap();
 
     let queue = Queue::new(Db::open(dir.path()).unwrap(), LONG).unwrap();
-    assert_eq!(queue.take().await.unwrap().1.task, "b");
-    assert_eq!(queue.push("ada", ["d"]).await.unwrap(), [Some(4)]);
-    assert_eq!(queue.usage("ada").await.unwrap(), 3);
+    assert_eq!(queue.push("ada", ["c"]).await.unwrap(), [Some(3)]);
+    assert_eq!(queue.take().await.unwrap().1.task, "c");
+    assert_eq!(queue.usage("ada").await.unwrap(), 2);
+    assert!(queue.finish(1, 1).await.unwrap());
 }

@@ -77,7 +77,7 @@ def main(directory: Path) -> None:
     premium = "".join(f"customer-{n}\n" for n in range(0, CUSTOMERS, PREMIUM_EVERY))
     sievedb("load", store, "-", stdin=premium)
     sievedb("filter", "build", store, "--fpr", "0.01", "--format", "spark-sql", "-o", bloom)
-    exported.write_text(sievedb("export", store))
+    exported.write_text(sievedb("export", store, "--keyspace", "default"))
 
     with start_spark(directory) as spark:
         customers = spark.read.schema("key string").json(str(exported)).toDF("customer")
