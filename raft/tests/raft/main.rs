@@ -2,6 +2,7 @@
 
 #[path = "../../node/client.rs"]
 mod client;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only `faults` kills nodes"))]
 #[path = "../../node/cluster.rs"]
 mod cluster;
 
@@ -14,6 +15,6 @@ mod node;
 mod snapshots;
 mod suite;
 
-// Pausing a process takes a signal.
-#[cfg(unix)]
+// These pause nodes by signals, and read their memory use from `/proc`.
+#[cfg(target_os = "linux")]
 mod faults;

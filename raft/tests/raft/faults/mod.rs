@@ -194,7 +194,6 @@ impl Run {
     }
 
     /// The most memory that any running node has had resident, in MiB.
-    #[cfg(target_os = "linux")]
     fn peak_memory(&self) -> u64 {
         let peak = |child: &std::process::Child| {
             let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
@@ -238,11 +237,8 @@ async fn stays_linearizable(faults: u64, mebibytes: u64) -> Result<()> {
     run.faults(faults - later).await?;
     run.load(values).await?;
     run.grow(values).await?;
-    #[cfg(target_os = "linux")]
-    {
-        println!("no node took more than {} MiB", run.peak_memory());
-        ensure!(run.peak_memory() < 256, "memory grows with the snapshot");
-    }
+    println!("no node took more than {} MiB", run.peak_memory());
+    ensure!(run.peak_memory() < 256, "memory grows with the snapshot");
     // Back to three, so that the new member's vote is needed.
     success(run.cluster.insist(Method::DELETE, "/members/1", "").await?)?;
     run.cluster.kill(1)?;
