@@ -30,7 +30,7 @@ pub struct Job {
     pub to_be_killed: bool,
 }
 
-/// One measurement. Less is better in every row that the peers take part in.
+/// One measurement. Less is better.
 #[derive(Serialize, Deserialize)]
 pub struct Figure {
     pub case: String,

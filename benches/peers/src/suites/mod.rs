@@ -63,7 +63,7 @@ fn run_lsm<E: Lsm>(job: &Job) -> Result<()> {
         Suite::Upkeep => upkeep::run::<E>(job),
         Suite::Features => {
             range_deletes::tombstone_cost::<E>(job)?;
-            job.row("prefix-saved", || prefixes::reads_saved::<E>(job))?;
+            prefixes::blocks_needed::<E>(job)?;
             shrink::run::<E>(job)
         }
         Suite::Scale => scale::run::<E>(job),

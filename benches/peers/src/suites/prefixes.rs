@@ -55,14 +55,19 @@ fn prefix_scans<E: Engine>(store: &Store<E>, stored: bool) -> impl FnMut() -> Re
     }
 }
 
-/// The percentage of block reads that the prefix filters save, for absent prefixes.
-pub fn reads_saved<E: Lsm>(job: &Job) -> Result<f64> {
+/// Counts the blocks that absent prefixes need, with their length declared and with only the
+/// range filters that every table has.
+pub fn blocks_needed<E: Lsm>(job: &Job) -> Result<()> {
+    const SCANS: u32 = 50_000;
     let data = grouped(job);
-    let blocks = |filter| {
-        let store = grouped_store::<E>(job, &data, filter)?;
-        let mut scan = prefix_scans(&store, false);
-        let blocks = store.engine.blocks_needed(|| (0..50_000).try_for_each(|_| scan()))?;
-        blocks.context("this store does not count blocks")
-    };
-    Ok(100.0 * (1.0 - blocks(true)? as f64 / blocks(false)? as f64))
+    for (row, is_declared) in [("declared-blocks", true), ("undeclared-blocks", false)] {
+        job.row(row, || {
+            let store = grouped_store::<E>(job, &data, is_declared)?;
+            let mut scan = prefix_scans(&store, false);
+            let blocks = store.engine.blocks_needed(|| (0..SCANS).try_for_each(|_| scan()))?;
+            let blocks = blocks.context("this store does not count blocks")?;
+            Ok(1000.0 * blocks as f64 / f64::from(SCANS))
+        })?;
+    }
+    Ok(())
 }
