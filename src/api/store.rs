@@ -1,6 +1,9 @@
 //! What every handle shares. The last one to go closes the store.
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -33,7 +36,21 @@ impl Drop for OpenStore {
             std::mem::forget(self.temporary.take());
             return self.engine.abandon();
         }
-        // Nobody is left to tell. The log has every write, and the next open recovers it.
-        let _ = self.engine.close();
+        let (engine, temporary) = (self.engine.clone(), self.temporary.take());
+        // Nobody is left to tell of a failure. The log has every write, and the next open recovers it.
+        let close = move || drop((engine.close(), temporary));
+        if cfg!(windows) && !can_start_threads() {
+            let _ = thread::Builder::new().name("sievedb-close".into()).spawn(close);
+        } else {
+            close();
+        }
     }
+}
+
+/// While Windows runs the destructor of a thread-local, no other thread can start or end. Closing
+/// waits for threads to do both, so there it is left to a thread that starts afterwards.
+fn can_start_threads() -> bool {
+    let (started, has_started) = mpsc::channel();
+    let _ = thread::Builder::new().spawn(move || started.send(()));
+    has_started.recv_timeout(Duration::from_secs(2)) != Err(RecvTimeoutError::Timeout)
 }

@@ -107,10 +107,7 @@ impl Judge {
             }
         });
         for message in errors.iter().map(ToString::to_string) {
-            assert!(
-                damaged.iter().any(|path| message.contains(path.to_str().unwrap())),
-                "{message}"
-            );
+            assert!(damaged.iter().any(|path| names(&message, path)), "{message}");
         }
         !errors.is_empty()
     }

@@ -146,7 +146,7 @@ fn a_sealed_log_that_is_short_or_missing_is_an_error() {
         let end = log.iter().rposition(|&byte| byte != 0).unwrap();
         for bytes in (0..end).map(|len| Some(&log[..len])).chain([None]) {
             let error = Config::TINY.open(&with_file(&disk, &path, bytes)).unwrap_err();
-            assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
+            assert!(names(&error.to_string(), &path), "{error}");
         }
     });
 }

@@ -155,12 +155,15 @@ fn end_a_thread_that_holds_the_store(store: &str) {
     let path = store.to_owned();
     let work = move || HELD.with(|held| fill(held.get_or_init(|| Db::open(path).unwrap()), 0..1));
     thread::spawn(work).join().unwrap();
+    if cfg!(windows) {
+        wait_until(|| Db::open(store).is_ok());
+    }
     assert_holds(&Db::open(store).unwrap(), 0..1);
 }
 
 #[test]
 fn a_store_in_a_thread_local_closes_with_its_thread() {
-    succeeds("thread-local", "");
+    without_hanging(|| succeeds("thread-local", ""));
 }
 
 #[test]

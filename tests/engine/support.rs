@@ -59,6 +59,11 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found == extension)
 }
 
+/// Whether a message has the path in it, with either of Windows' separators.
+pub fn names(message: &str, path: &Path) -> bool {
+    message.replace('\\', "/").contains(&path.to_str().unwrap().replace('\\', "/"))
+}
+
 /// Whether `path` is a log that holds more than its header.
 pub fn is_log_in_use(disk: &SimFs, path: &Path) -> bool {
     has_extension(path, "wal") && disk.files().get(path).is_some_and(|log| log.len() > 32)
