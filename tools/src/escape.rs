@@ -57,33 +57,35 @@ pub fn text(bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// Undoes [`text`]. `None` if a backslash starts no escape.
-pub fn parse(mut text: &str) -> Option<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(text.len());
-    while let Some((plain, escape)) = text.split_once('\\') {
-        bytes.extend_from_slice(plain.as_bytes());
-        let (kind, rest) = escape.split_at_checked(1)?;
-        text = rest;
-        match kind {
-            "\\" => bytes.push(b'\\'),
-            "t" => bytes.push(b'\t'),
-            "n" => bytes.push(b'\n'),
-            "r" => bytes.push(b'\r'),
-            "x" => {
-                let (digits, rest) = rest.split_at_checked(2)?;
-                bytes.extend(const_hex::decode_to_array::<_, 1>(digits).ok()?);
-                text = rest;
-            }
-            "u" => {
-                let (digits, rest) = rest.strip_prefix('{')?.split_once('}')?;
+pub fn parse(text: &str) -> Option<Vec<u8>> {
+    let (mut bytes, mut rest) = (Vec::with_capacity(text.len()), text.as_bytes());
+    while !rest.is_empty() {
+        let (byte, len) = match *rest {
+            [b'\\', b'x', high, low, ..] => (hex_digit(high)? << 4 | hex_digit(low)?, 4),
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', b't', ..] => (b'\t', 2),
+            [b'\\', b'n', ..] => (b'\n', 2),
+            [b'\\', b'r', ..] => (b'\r', 2),
+            [b'\\', ..] => {
+                let escape = &text[text.len() - rest.len()..];
+                let (digits, after) = escape.strip_prefix(r"\u{")?.split_once('}')?;
                 let c = char::from_u32(u32::from_str_radix(digits, 16).ok()?)?;
-                bytes.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
-                text = rest;
+                bytes.extend(c.encode_utf8(&mut [0; 4]).bytes());
+                rest = after.as_bytes();
+                continue;
             }
-            _ => return None,
-        }
+            _ => (rest[0], 1),
+        };
+        bytes.push(byte);
+        rest = &rest[len..];
     }
-    bytes.extend_from_slice(text.as_bytes());
     Some(bytes)
+}
+
+/// With no branch on whether it is a letter, which in binary data cannot be predicted.
+#[inline]
+fn hex_digit(digit: u8) -> Option<u8> {
+    digit.is_ascii_hexdigit().then_some((digit & 15) + 9 * (digit >> 6))
 }
 
 /// Like [`text`], but short enough for a message.

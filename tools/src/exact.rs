@@ -5,8 +5,6 @@
 //! line. Then each odd byte and each backslash becomes `\xNN`. A reader undoes that only where it
 //! finds exactly what the writer would have written.
 
-use std::io::Write;
-
 use crate::escape;
 
 /// Where the text goes.
@@ -36,21 +34,33 @@ pub fn push(line: &mut Vec<u8>, bytes: &[u8], place: Place) {
     if !place.needs_escapes(bytes) {
         return line.extend_from_slice(bytes);
     }
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            match c {
-                _ if c != '\\' && !place.is_odd(c) => write!(line, "{c}"),
-                ..='\x7f' => write!(line, r"\x{:02x}", c as u8),
-                _ => write!(line, "{}", c.escape_unicode()),
-            }
-            .expect("in memory");
-        }
-        line.extend(chunk.invalid().escape_ascii());
+    match str::from_utf8(bytes) {
+        Ok(text) => text.chars().for_each(|c| match c {
+            _ if c != '\\' && !place.is_odd(c) => line.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+            ..='\x7f' => push_binary(line, &[c as u8]),
+            _ => line.extend(c.escape_unicode().map(|it| it as u8)),
+        }),
+        Err(_) => push_binary(line, bytes),
     }
     if place == Place::Line && bytes.ends_with(b" ") {
         line.pop();
         line.extend_from_slice(br"\x20");
     }
+}
+
+/// Spells all but printable ASCII, and the backslash too, as `\xNN`. Which bytes those are cannot
+/// be predicted, so it writes four bytes for each, and then moves on by as many as it needs.
+fn push_binary(line: &mut Vec<u8>, bytes: &[u8]) {
+    let mut end = line.len();
+    line.resize(end + 4 * bytes.len(), 0);
+    for &byte in bytes {
+        let is_plain = matches!(byte, b' '..=b'~') & (byte != b'\\');
+        let [high, low] = [byte >> 4, byte & 15].map(|it| b"0123456789abcdef"[usize::from(it)]);
+        let first = std::hint::select_unpredictable(is_plain, byte, b'\\');
+        line[end..end + 4].copy_from_slice(&[first, b'x', high, low]);
+        end += 4 - 3 * usize::from(is_plain);
+    }
+    line.truncate(end);
 }
 
 /// The bytes that [`push`] would spell as `text`, unless they are the text itself.
@@ -64,8 +74,10 @@ pub fn read(text: &str, place: Place) -> Option<Vec<u8>> {
 /// `None` unless there are backslashes, and each starts `\xNN` or `\u{N}`.
 #[inline]
 fn unescape(text: &str) -> Option<Vec<u8>> {
-    let mut escapes = text.split_once('\\')?.1.split('\\');
-    escapes.all(|rest| rest.starts_with(['x', 'u'])).then(|| escape::parse(text))?
+    let rest = &text.as_bytes()[text.find('\\')?..];
+    let is_other = |(&first, &next): (&u8, &u8)| (first == b'\\') & (next != b'x') & (next != b'u');
+    let has_others = rest.iter().zip(&rest[1..]).fold(false, |any, pair| any | is_other(pair));
+    (!has_others).then(|| escape::parse(text))?
 }
 
 #[cfg(test)]

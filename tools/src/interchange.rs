@@ -95,7 +95,10 @@ fn push_cell(line: &mut Vec<u8>, bytes: &[u8]) {
     let start = line.len();
     line.extend(bytes.first().filter(|first| b"=+-@' \t\n".contains(first)).map(|_| TEXT_MARK));
     exact::push(line, bytes, Place::Cell);
-    if line[start..].iter().any(|byte| b",;\"\t\n".contains(byte)) {
+    if line[start..]
+        .iter()
+        .fold(false, |any, byte| any | matches!(byte, b',' | b';' | b'"' | b'\t' | b'\n'))
+    {
         let cell = line.split_off(start);
         line.resize(start + 1 + 2 * cell.len(), b'"');
         let (_, _, written) = csv_core::quote(&cell, &mut line[start + 1..], b'"', b'\\', true);
