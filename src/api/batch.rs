@@ -232,7 +232,7 @@ impl Batch {
                 handle,
             })
         };
-        Committing(status.and_then(queue).map(Some))
+        Committing(status.and_then(queue))
     }
 
     pub(super) fn start_commit(

@@ -51,8 +51,34 @@ impl Committer {
     /// A synced one must then wait for [`Self::sync_through`] that write.
     #[inline]
     pub fn apply(&self, mut commit: Commit) -> Result<SeqNo> {
+        let (writer, old_values) = self.admit(&mut commit)?;
+        self.write(writer, commit, old_values)
+    }
+
+    /// [`Self::apply`] for a buffered commit of plain writes, if it would not have to wait.
+    pub fn try_apply(&self, commit: Commit) -> Option<Result<SeqNo>> {
+        let is_plain = commit.updates.is_empty() && commit.reads.is_none();
+        let bytes = commit.record.body().len() + record::HEADER_LEN;
+        let mut writer = (is_plain && commit.durability == Durability::Buffered)
+            .then(|| self.writer.try_lock())??;
+        let may_write = writer.takes_at_once(bytes)
+            && self.versions.health.check_writable().is_ok()
+            && commit.keyspaces.iter().all(|keyspace| keyspace.check_exists().is_ok())
+            && !self.turns.forbid(|_| true);
+        may_write.then(|| {
+            writer.check_room(bytes as u64, Effect::Adds)?;
+            self.write(writer, commit, Vec::new())
+        })
+    }
+
+    #[inline]
+    fn write(
+        &self,
+        mut writer: MutexGuard<Writer>,
+        commit: Commit,
+        old_values: Vec<Current>,
+    ) -> Result<SeqNo> {
         let VersionSet { storage, health, timeline, .. } = &*self.versions;
-        let (mut writer, old_values) = self.admit(&mut commit)?;
         let Commit { record, updates, keyspaces, durability, .. } = commit;
         if !updates.is_empty() {
             *record = updates::resolve_all(record, updates, old_values, timeline)?;

@@ -1,8 +1,12 @@
 //! Asynchronous commits. They are queued for one thread, which takes them through the usual
 //! commit path, syncs once for all that have come, and then wakes their futures.
+//!
+//! Waking that thread takes a hundred times as long as a buffered commit. So one that cannot have
+//! to wait, and has none queued before it, is applied by its own thread.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 
 use futures_channel::oneshot::{self, Receiver, Sender};
@@ -27,12 +31,22 @@ pub(crate) struct QueuedCommit {
     pub handle: Option<Box<dyn Send>>,
 }
 
+impl QueuedCommit {
+    fn as_commit(&mut self) -> Commit<'_> {
+        let Self { record, updates, keyspaces, durability, reads, .. } = self;
+        let reads = reads.as_mut().map(|it| &mut it.0);
+        Commit { record, updates, keyspaces, durability: *durability, reads }
+    }
+}
+
 type Reply = Sender<Result<()>>;
 
 #[derive(Default)]
 pub(super) struct CommitQueue {
     state: Mutex<QueueState>,
     filled: Condvar,
+    /// How many commits have been queued and not applied yet.
+    unapplied: AtomicUsize,
     /// Makes a second closer wait until the first has seen the queue through.
     closing: Mutex<()>,
 }
@@ -55,19 +69,30 @@ struct Unanswered {
 }
 
 impl Engine {
-    /// It takes no lock that is ever held for long.
-    pub fn enqueue(self: &Arc<Self>, commit: QueuedCommit) -> Result<Receiver<Result<()>>> {
+    /// It waits for no lock that is ever held for long. `None` means that the commit is done.
+    pub fn enqueue(
+        self: &Arc<Self>,
+        mut commit: QueuedCommit,
+    ) -> Result<Option<Receiver<Result<()>>>> {
+        if self.queue.unapplied.load(SeqCst) == 0
+            && self.health().check_not_forked().and(InUserCode::refuse()).is_ok()
+            && let Some(outcome) = self.committer.try_apply(commit.as_commit())
+        {
+            self.changed.raise(&self.storage().signal);
+            return outcome.map(|_| None);
+        }
         let ticket = commit.reads.as_ref().map(|reads| reads.1);
         let (reply, receiver) = oneshot::channel();
         let mut state =
             self.queue_state().inspect_err(|_| ticket.into_iter().for_each(|it| self.unpin(it)))?;
+        self.queue.unapplied.fetch_add(1, SeqCst);
         state.commits.push_back((commit, reply));
         drop(state);
         self.queue.filled.notify_one();
         if !self.storage().tuning.threads {
             self.serve_queue();
         }
-        Ok(receiver)
+        Ok(Some(receiver))
     }
 
     fn queue_state(self: &Arc<Self>) -> Result<parking_lot::MutexGuard<'_, QueueState>> {
@@ -109,16 +134,9 @@ impl Engine {
         let commits = std::mem::take(&mut self.queue.state.lock().commits);
         let has_any = !commits.is_empty();
         for (mut queued, reply) in commits {
-            let QueuedCommit { record, updates, keyspaces, durability, reads, .. } = &mut queued;
-            let (durability, ticket) = (*durability, reads.as_ref().map(|reads| reads.1));
-            let commit = Commit {
-                record,
-                updates,
-                keyspaces,
-                durability,
-                reads: reads.as_mut().map(|it| &mut it.0),
-            };
-            let outcome = Error::catch(|| self.start_commit(commit));
+            let (durability, ticket) = (queued.durability, queued.reads.as_ref().map(|it| it.1));
+            let outcome = Error::catch(|| self.start_commit(queued.as_commit()));
+            self.queue.unapplied.fetch_sub(1, SeqCst);
             ticket.into_iter().for_each(|ticket| self.unpin(ticket));
             unanswered.handles.extend(queued.handle.take());
             drop(queued);

@@ -9,7 +9,7 @@ use crate::env::storage::Storage;
 pub(super) const SLOW_RUNS: usize = 12;
 pub(super) const STOP_RUNS: usize = 28;
 /// How full the memtables may get, while those before are still being flushed, before writers slow down.
-const SLOW_FILL: f64 = 0.8;
+pub(super) const SLOW_FILL: f64 = 0.8;
 
 /// The delay for each byte written, half-way from slowing down to stopping.
 const NANOS_PER_BYTE: f64 = 4.0;

@@ -150,11 +150,7 @@ impl Writer {
     #[inline]
     pub fn keep_pace(&mut self, bytes: usize) {
         let storage = &self.versions.storage;
-        let mut fill = self.memtables.bytes as f64 / storage.budget.memtable_limit() as f64;
-        if self.memtables.large_bytes > 0 {
-            fill = fill
-                .max(self.memtables.large_bytes as f64 / Sizes::of(storage).blob_file_bytes as f64);
-        }
+        let fill = self.fill_with(0);
         if fill >= 1.0 {
             // The commit stands. If no room can be made, the next one hears why.
             let _ = self.make_room();
@@ -162,6 +158,33 @@ impl Writer {
             let is_flushing = self.maintenance.flusher.waiting_bytes() > 0;
             self.stall.pace(storage, bytes, is_flushing.then_some(fill), self.versions.backlog());
         }
+    }
+
+    /// How full the memtables would be with `more` bytes. At 1 they are sealed.
+    #[inline]
+    fn fill_with(&self, more: usize) -> f64 {
+        let (storage, ActiveMemtables { bytes, large_bytes, .. }) =
+            (&self.versions.storage, &self.memtables);
+        let fill = (bytes + more) as f64 / storage.budget.memtable_limit() as f64;
+        match *large_bytes + more as u64 {
+            0 => fill,
+            large => fill.max(large as f64 / Sizes::of(storage).blob_file_bytes as f64),
+        }
+    }
+
+    /// Whether a buffered commit of `bytes` would only be copied, with no look at the disk, no
+    /// stall and no seal.
+    pub fn takes_at_once(&self, bytes: usize) -> bool {
+        /// The most that a write grows in a memtable. The shortest takes a few bytes of its record.
+        const GROWTH: usize = 32;
+        let fill = self.fill_with(GROWTH * bytes);
+        let may_stall = self.maintenance.flusher.waiting_bytes() > 0 && fill > stall::SLOW_FILL;
+        self.log.as_ref().is_some_and(|log| log.has_mapped(bytes))
+            && !self.lacks_room
+            && bytes as u64 <= self.allowance[Effect::Adds as usize]
+            && fill < 1.0
+            && !may_stall
+            && self.versions.backlog() <= stall::SLOW_RUNS
     }
 
     /// Makes sure that the memtables and the disk have room for a commit.

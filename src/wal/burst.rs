@@ -30,6 +30,11 @@ impl Burst {
         (self.bytes, self.mapped) = (0, None);
     }
 
+    #[inline]
+    pub fn reaches(&self, end: u64) -> bool {
+        self.mapped.as_ref().is_some_and(|(extent, _)| end <= extent.end)
+    }
+
     /// Writes `record` at `offset`, by whichever way is cheaper.
     #[inline]
     pub fn write(
@@ -40,7 +45,7 @@ impl Burst {
         zeros: &mut Zeros,
     ) -> Result<()> {
         let end = offset + record.len() as u64;
-        if self.mapped.as_ref().is_none_or(|(extent, _)| extent.end < end) {
+        if !self.reaches(end) {
             self.mapped = None;
             if record.len() > MAX_RECORD {
                 self.end();

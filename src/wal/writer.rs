@@ -123,6 +123,11 @@ impl LogWriter {
         &self.file.handle
     }
 
+    /// Whether a buffered record of `len` bytes would be copied into mapped pages.
+    pub fn has_mapped(&self, len: usize) -> bool {
+        self.deferred.is_empty() && self.burst.reaches(self.written + len as u64)
+    }
+
     /// Appends a record that starts with room for its header. If it `will_sync`, the bytes
     /// may wait for [`Self::prepare_sync`], so that a group of commits shares one write.
     ///

@@ -1,9 +1,9 @@
 //! Commits as futures. No test here would end if making or polling one waited for the disk.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::{Arc, mpsc};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Context, Poll, Waker};
+use std::thread;
 
 use sievedb::testing::{CallKind, Fate, SimFs};
 use sievedb::{Committing, Db, Durability, Error};
@@ -13,27 +13,12 @@ use crate::support::*;
 
 const CONFIG: Config = Config { threads: true, ..Config::ROOMY };
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
-/// The least that an executor can be.
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let (mut future, waker) = (pin!(future), Arc::new(Unpark(thread::current())).into());
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
-        }
-    }
+fn poll(future: &mut Committing) -> Poll<sievedb::Result<()>> {
+    Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
 }
 
 fn is_pending(future: &mut Committing) -> bool {
-    Pin::new(future).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+    poll(future).is_pending()
 }
 
 fn put(db: &Db, n: usize) -> Committing {
@@ -79,6 +64,32 @@ fn a_stall_holds_up_the_futures_and_not_their_thread() {
         gate.open(Fate::Proceed);
         futures.into_iter().for_each(|future| block_on(future).unwrap());
         assert_holds(&db, 0..=300);
+    });
+}
+
+#[test]
+fn a_burst_of_buffered_commits_needs_no_other_thread_and_overtakes_none() {
+    without_hanging(|| {
+        let (disk, db) = new_store(Config { burst_bytes: 4096, ..CONFIG.buffered() });
+        let mut waited = 0;
+        for n in 0..2000 {
+            let mut future = put(&db, n);
+            match poll(&mut future) {
+                Poll::Ready(outcome) => outcome.unwrap(),
+                Poll::Pending => waited += block_on(future).map(|()| 1).unwrap(),
+            }
+            if n % 100 == 0 {
+                // An update is always queued, and the removal must come after it.
+                let mut batch = db.batch();
+                batch.update(&db, "last", |_| Some("queued"));
+                let (update, removal) = (batch.commit_async(), db.remove_async("last"));
+                block_on(update).and(block_on(removal)).unwrap();
+                assert_eq!(db.get("last").unwrap(), None);
+            }
+        }
+        assert!(waited < 1000, "{waited} futures waited");
+        assert_holds(&db, 0..2000);
+        assert_holds(&CONFIG.open(&disk.after_kill()).unwrap(), 0..2000);
     });
 }
 

@@ -8,7 +8,6 @@ use std::time::Duration;
 use sievedb::testing::SimFs;
 use sievedb::{Bytes, Db, Error, Expiry};
 
-use crate::futures::block_on;
 use crate::harness::config::{Clock, Config, STORE};
 use crate::support::*;
 

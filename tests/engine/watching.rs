@@ -9,7 +9,6 @@ use futures_core::Stream;
 use sievedb::testing::{CallKind, Fate};
 use sievedb::{Error, Event, Expiry, Watch};
 
-use crate::futures::block_on;
 use crate::harness::config::{Config, STORE};
 use crate::support::*;
 use crate::updates::number;
