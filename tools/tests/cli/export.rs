@@ -103,6 +103,16 @@ fn the_first_releases_exports_still_load_and_a_plain_store_gives_the_same() {
 }
 
 #[test]
+fn the_second_releases_exports_still_load() {
+    let sandbox = Sandbox::new();
+    let old = include_str!("data/export-0.2.0.jsonl");
+    sandbox.feed("load db -", old, 0);
+    assert_eq!(sandbox.run("export db"), old);
+    sandbox.feed("load table -", include_str!("data/export-0.2.0.csv"), 0);
+    assert_eq!(sandbox.run("diff db table"), "");
+}
+
+#[test]
 fn csv_has_no_formula_and_loads_back() {
     let sandbox = varied();
     let db = sandbox.open();
