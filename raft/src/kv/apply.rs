@@ -123,7 +123,10 @@ impl Draft {
             Op::Remove { key } => (key, None),
             Op::RemoveRange { start, end } => {
                 if start < end {
-                    self.written.extract_if(&start..&end, |_, _| true).for_each(drop);
+                    while let Some((key, _)) = self.written.range::<Vec<u8>, _>(&start..&end).next()
+                    {
+                        self.written.remove(&key.clone());
+                    }
                     self.removed.push((start, end));
                 }
                 return Ok(Ok(()));

@@ -46,7 +46,7 @@ pub struct Args {
 
 fn read_value(path: &Path) -> Result<Vec<u8>> {
     let too_long = || format!("a value has at most {}", units::bytes(MAX_VALUE_LEN as u64));
-    let mut file: Box<dyn Read> = if path == "-" {
+    let mut file: Box<dyn Read> = if path.as_os_str() == "-" {
         Box::new(io::stdin())
     } else {
         ensure!(path.metadata()?.len() <= MAX_VALUE_LEN as u64, too_long());

@@ -115,7 +115,11 @@ pub struct Input {
 impl Input {
     /// Opens `path`, or standard input for `-`, and finds its header if it needs one.
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
+        let name = if path.as_os_str() == "-" {
+            "standard input".into()
+        } else {
+            path.display().to_string()
+        };
         let mut text =
             Text::open(path, options.keys.encoding).context(format!("cannot read {name}"))?;
         let reader = Reader::open(path, &mut text, options).context(name.clone())?;

@@ -22,7 +22,7 @@ pub struct Source {
 
 /// Opens `path`, or standard input for `-`.
 pub fn open(path: &Path) -> Result<Source> {
-    let (file, len): (Box<dyn Read + Send>, _) = if path == "-" {
+    let (file, len): (Box<dyn Read + Send>, _) = if path.as_os_str() == "-" {
         (Box::new(io::stdin()), None)
     } else {
         let file = File::open(path)?;

@@ -115,8 +115,10 @@ impl Sandbox {
 
     /// The command for a line of arguments split at spaces.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_sievedb"));
-        command.current_dir(self.0.path()).args(line.split_whitespace());
+        let program = env!("CARGO_BIN_EXE_sievedb").into();
+        let mut words = std::env::var_os("EMULATOR").into_iter().chain([program]);
+        let mut command = Command::new(words.next().unwrap());
+        command.current_dir(self.0.path()).args(words).args(line.split_whitespace());
         command.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
         command
     }
