@@ -25,8 +25,8 @@ pub enum Compression {
     /// With LZ4, except where that saves too little to be worth undoing.
     #[default]
     Lz4 = 1,
-    /// With Zstandard, in larger blocks. Text takes a quarter to a third less room than with LZ4,
-    /// but merges, scans and reads that miss the cache take several times as long.
+    /// With Zstandard, in larger blocks. Text takes a fifth to a third less room than with LZ4,
+    /// but scans and reads that miss the cache take nearly twice as long, and merges three times.
     Zstd = 2,
 }
 

@@ -19,7 +19,7 @@ use crate::support::has_extension;
 /// The distinct disks that were recovered and checked, and what the store was doing when cut.
 pub type States = BTreeMap<u64, &'static str>;
 
-pub const PHASES: [&str; 10] = [
+pub const PHASES: [&str; 9] = [
     "creation",
     "commit",
     "log rotation",
@@ -29,7 +29,6 @@ pub const PHASES: [&str; 10] = [
     "checkpoint",
     "restart",
     "recovery",
-    "upgrade",
 ];
 
 /// Collects what power cuts would leave, as a disk is used.
@@ -244,6 +243,14 @@ pub fn run_seed(seed: u64) -> States {
     replay::run("every_power_cut", seed, Workload::for_crashes(seed), check)
 }
 
+/// Returns how many of the cuts came during the upgrade itself.
+pub fn run_upgrade(seed: u64) -> usize {
+    let check = |workload: &Workload| Simulation::run(workload, None).states;
+    let workload = Workload::for_crashes_in_an_upgrade(seed);
+    let states = replay::run("a_power_cut_in_an_upgrade", seed, workload, check);
+    states.values().filter(|&&phase| phase == "upgrade").count()
+}
+
 pub fn count_by_phase(states: &States) -> [(&'static str, usize); PHASES.len()] {
     PHASES.map(|phase| (phase, states.values().filter(|&&it| it == phase).count()))
 }
@@ -255,10 +262,7 @@ fn every_power_cut_leaves_a_prefix_with_all_that_was_synced() {
         by_mode[seed as usize % 2].extend(run_seed(seed));
     }
     for counts in by_mode.iter().map(count_by_phase).filter(|_| chosen_seed().is_none()) {
-        assert!(
-            counts.iter().all(|&(phase, count)| count >= 10 || phase == "upgrade"),
-            "a phase was hardly cut: {counts:?}"
-        );
+        assert!(counts.iter().all(|&(_, count)| count >= 10), "a phase was hardly cut: {counts:?}");
     }
 }
 
@@ -284,4 +288,9 @@ fn leaving_out_any_one_sync_is_noticed() {
     let unnoticed: Vec<_> = sites.iter().filter(|site| !noticed(site)).collect();
     assert!(unnoticed.is_empty(), "nothing shows these syncs to be needed: {unnoticed:?}");
     println!("each of these is needed: {sites:#?}");
+}
+
+#[test]
+fn a_power_cut_in_an_upgrade_loses_nothing() {
+    seeds(1).for_each(|seed| assert!(run_upgrade(seed) >= 10));
 }

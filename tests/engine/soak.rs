@@ -49,6 +49,7 @@ fn soak() {
     for (phase, count) in crashes::count_by_phase(&states.lock()) {
         println!("{count:>18} in {phase}");
     }
+    reach(2_000, "crash states in an upgrade", crashes::run_upgrade);
     reach(30_000, "injected errors", |seed| faults::run_seed(seed).len());
     reach(10_000_000, "model operations", model::run_seed);
     reach(100_000, "operations refused by a full disk", model::run_seed_on_a_full_disk);

@@ -33,10 +33,17 @@ impl Workload {
 
     /// Short and rich in I/O, and the same calls every time that it runs. Odd seeds are buffered.
     pub fn for_crashes(seed: u64) -> Self {
+        Self::short(seed, 60, false)
+    }
+
+    /// The same, from a store of format version 1. That store is large, so less is done to it.
+    pub fn for_crashes_in_an_upgrade(seed: u64) -> Self {
+        Self::short(seed, 10, true)
+    }
+
+    fn short(seed: u64, len: usize, upgrades: bool) -> Self {
         let config = if seed % 2 == 1 { Config::TINY.buffered() } else { Config::TINY };
-        // The old store is large, and cutting all that happens to it is for the soak.
-        let upgrades = seed > 100 && seed % 25 == 24;
-        Generator::new(Rng::with_seed(seed), config, true).workload(60, upgrades)
+        Generator::new(Rng::with_seed(seed), config, true).workload(len, upgrades)
     }
 }
 
