@@ -189,11 +189,14 @@ impl Cursor {
 
     #[inline]
     fn step(&mut self, direction: Direction) -> Moved<'_> {
-        self.store.engine.health().check_open().map_err(|error| self.fail(error))?;
-        if let Some(Err(error)) = self.scan.as_mut().map(|scan| scan.step(direction)) {
-            return Err(self.fail(error));
-        }
+        self.try_step(direction).map_err(|error| self.fail(error))?;
         self.arrive(direction)
+    }
+
+    /// Not inline, or every module that scans would compile the whole merge again.
+    fn try_step(&mut self, direction: Direction) -> Result<()> {
+        self.store.engine.health().check_open()?;
+        self.scan.as_mut().map_or(Ok(()), |scan| scan.step(direction))
     }
 
     #[cold]

@@ -49,7 +49,6 @@ impl Committer {
 
     /// Puts a commit in the log and the memtables, and returns the number of its last write.
     /// A synced one must then wait for [`Self::sync_through`] that write.
-    #[inline]
     pub fn apply(&self, mut commit: Commit) -> Result<SeqNo> {
         let (writer, old_values) = self.admit(&mut commit)?;
         self.write(writer, commit, old_values)

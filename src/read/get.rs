@@ -16,7 +16,6 @@ const PREFETCHED_RUNS: usize = 10;
 
 impl<'a> View<'a> {
     /// The newest write to a key that this view sees, which may be a tombstone or have expired.
-    #[inline]
     pub fn get(self, key: &LookupKey, observer: &mut impl Observer) -> Result<Option<Found>> {
         let mut tables = self.prefetch_filters(key);
         if let Some(found) = self.get_from_memtables(key, observer)? {

@@ -71,9 +71,13 @@ pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
+    columns(out, &headings, rows.into_iter().map(Vec::from).collect())
+}
+
+fn columns(out: &mut dyn Write, headings: &[&str], rows: Vec<Vec<String>>) -> io::Result<()> {
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING);
-    table.add_row(headings.map(|heading| heading.trim_start_matches('>')));
+    table.add_row(headings.iter().map(|heading| heading.trim_start_matches('>')));
     table.add_rows(rows);
     for (column, heading) in table.column_iter_mut().zip(headings) {
         column.set_padding((2, 0));
