@@ -15,8 +15,11 @@ use sievedb::{Builder, Bytes, Db, Keyspace, inspect};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
+/// Asserts what a store holds at some hour.
+type Check = fn(&Db, u32);
+
 /// Each frozen store, and what checks its contents at an hour of the clock.
-const FROZEN: [(&str, fn(&Db, u32)); 2] =
+const FROZEN: [(&str, Check); 2] =
     [("v1", version1::assert_contents), ("v2/store", version2::assert_contents)];
 
 fn frozen(name: &str) -> PathBuf {
