@@ -60,10 +60,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
         describe::write_damage(out, &found.damage)?;
         write!(
             out,
-            "Checked {}{large} and {} ({} entries, {}) in {}: ",
+            "Checked {}{large} and {} ({} {}, {}) in {}: ",
             units::counted(found.tables, "table"),
             units::counted(found.logs, "log"),
             units::count(found.entries),
+            if found.entries == 1 { "entry" } else { "entries" },
             units::bytes(found.bytes),
             units::duration(start.elapsed()),
         )?;
