@@ -26,7 +26,7 @@ pub enum Compression {
     #[default]
     Lz4 = 1,
     /// With Zstandard, in larger blocks. Text takes a fifth to a third less room than with LZ4,
-    /// but scans and reads that miss the cache take nearly twice as long, and merges three times.
+    /// but scans and reads that miss the cache take up to twice as long, and merges over three times.
     Zstd = 2,
 }
 

@@ -95,6 +95,7 @@ fn push_cell(line: &mut Vec<u8>, bytes: &[u8]) {
     let start = line.len();
     line.extend(bytes.first().filter(|first| b"=+-@' \t\n".contains(first)).map(|_| TEXT_MARK));
     exact::push(line, bytes, Place::Cell);
+    // Unlike `any`, this has no early exit, so it can use vector instructions.
     if line[start..]
         .iter()
         .fold(false, |any, byte| any | matches!(byte, b',' | b';' | b'"' | b'\t' | b'\n'))
